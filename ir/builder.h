@@ -1,0 +1,81 @@
+// Builds ops at the end of a block, and infers their types.
+//
+// A call that is given something invalid reports an error at the builder's location and returns
+// NULL. A NULL operand gives NULL without a second error, so only the last result needs a test.
+// Where two run-time dims must be equal, the builder makes that a requirement of the function.
+#ifndef ATTN_IR_BUILDER_H
+#define ATTN_IR_BUILDER_H
+
+#include "ir/ir.h"
+
+typedef struct Builder {
+  Function *function;
+  Block *block;
+  Location location;
+} Builder;
+
+// Needs a context_guard().
+Module *module_create(Context *context);
+Function *function_create(Module *module, const char *name, Location location);
+Builder builder_at_end(Function *function, Location location);
+
+// A NULL dim, or a NULL entry of `strides`, is a new run-time size. `strides` may be NULL.
+Value *build_argument(Builder *b, Element element, int rank, const Expr *const *dims,
+                      const Expr *const *strides);
+// Ends the function, and rewrites its types so that dims which must be equal are one expression.
+// `layouts` may be NULL.
+bool build_return(Builder *b, Value *const *results, const Layout *layouts, int count);
+// Requires two dims to be equal, and returns the one to use. `what` goes into the message.
+const Expr *build_same_size(Builder *b, const Expr *first, const Expr *second, const char *what);
+
+Value *build_splat(Builder *b, const Type *type, Scalar value);
+Value *build_integer(Builder *b, Element element, int64_t value);
+Value *build_float(Builder *b, Element element, double value);
+// `data` must live in the module's arena.
+Value *build_constant(Builder *b, const Type *type, const void *data);
+Value *build_iota(Builder *b, const Type *type, int axis);
+Value *build_index(Builder *b, Element element, const Expr *expr);
+
+// Any elementwise or comparison op but a cast.
+Value *build_elementwise(Builder *b, OpKind kind, Value *const *operands);
+Value *build_unary(Builder *b, OpKind kind, Value *x);
+Value *build_binary(Builder *b, OpKind kind, Value *x, Value *y);
+Value *build_select(Builder *b, Value *condition, Value *if_true, Value *if_false);
+Value *build_cast(Builder *b, Value *x, Element element);
+
+// A NULL dim is inferred: the operand's run-time dims in order when there are as many, or else
+// whatever is left of the element count.
+Value *build_reshape(Builder *b, Value *x, int rank, const Expr *const *dims);
+Value *build_transpose(Builder *b, Value *x, const int *order);
+Value *build_slice(Builder *b, Value *x, const Slice *slice, const Expr *const *dims);
+Value *build_broadcast(Builder *b, Value *x, int rank, const Expr *const *dims);
+Value *build_gather(Builder *b, Value *x, Value *indices, int axis);
+// `indices` has an entry for each axis of x, over expr_index(k, dims[k]).
+Value *build_view(Builder *b, Value *x, int rank, const Expr *const *dims,
+                  const Expr *const *indices);
+
+Value *build_concat(Builder *b, Value *const *operands, int count, int axis);
+Value *build_reduce(Builder *b, Reduction reduction, Value *x, int axis);
+Value *build_matmul(Builder *b, Value *x, Value *y, Element element);
+Value *build_softmax(Builder *b, Value *x, int axis);
+
+typedef struct AttentionParts {
+  Value *q, *k, *v;
+  Value *query_starts, *key_starts; // optional
+  Element element;
+  bool has_lse;
+  Element lse_element;
+} AttentionParts;
+
+// These start an op whose region has its arguments, and set `inner` to build in it. The op joins
+// the outer block in build_yield(), so tensors for its region may still be built outside meanwhile.
+Op *begin_attention(Builder *b, const AttentionParts *parts, Builder *inner);
+Op *begin_map(Builder *b, const Type *type, Map map, Builder *inner);
+// Returns the op's first result.
+Value *build_yield(Builder *b, Op *op, Value *const *results, int count);
+
+Value *build_load(Builder *b, Value *tensor, const Expr *const *indices);
+// `predicate` may be NULL.
+Value *build_mask(Builder *b, const Mask *mask, Value *predicate);
+
+#endif

@@ -1,0 +1,277 @@
+// The graph: types, values, ops, functions and modules.
+#ifndef ATTN_IR_IR_H
+#define ATTN_IR_IR_H
+
+#include "ir/expr.h"
+
+enum { MAX_RANK = 8 };
+
+typedef enum Element {
+  ELEMENT_I1, // a byte in memory: written as 0 or 1, and true when not 0
+  ELEMENT_I8,
+  ELEMENT_I16,
+  ELEMENT_I32,
+  ELEMENT_I64,
+  ELEMENT_F16,
+  ELEMENT_BF16,
+  ELEMENT_F32,
+  ELEMENT_F64,
+  ELEMENT_COUNT
+} Element;
+
+typedef struct ElementInfo {
+  const char *name;
+  int bits, bytes;
+  bool is_float;
+} ElementInfo;
+
+extern const ElementInfo element_info[ELEMENT_COUNT];
+
+// One element: `f` for the float types, `i` (sign-extended) for the rest. Results of f16 and bf16
+// arithmetic are held at f32's precision until a cast or a store rounds them.
+typedef union Scalar {
+  int64_t i;
+  double f;
+} Scalar;
+
+// Interned, so equal types are the same pointer. Rank 0 is a scalar. A dim reads sizes only.
+typedef struct Type {
+  Element element;
+  int rank;
+  const Expr *dims[MAX_RANK];
+} Type;
+
+typedef enum OpKind {
+#define OP(kind, name, class, operands, elements) OP_##kind,
+#include "ir/ops.h"
+#undef OP
+  OP_COUNT
+} OpKind;
+
+typedef enum OpClass {
+  CLASS_SOURCE,
+  CLASS_ELEMENTWISE,
+  CLASS_COMPARISON, // elementwise, with an i1 result
+  CLASS_VIEW,
+  CLASS_TENSOR,
+  CLASS_KERNEL, // has a region, and becomes launches
+  CLASS_REGION, // stands only in a region
+} OpClass;
+
+typedef enum ElementSet { TAKES_ANY, TAKES_NUMBER, TAKES_INTEGER, TAKES_FLOAT } ElementSet;
+
+typedef struct OpInfo {
+  const char *name;
+  OpClass op_class;
+  int operand_count;
+  ElementSet elements;
+} OpInfo;
+
+extern const OpInfo op_info[OP_COUNT];
+
+typedef struct Op Op;
+
+struct Value {
+  const Type *type;
+  Op *op;             // NULL for an argument of a block
+  int position;       // among its op's results, or its block's arguments
+  uint32_t id;        // unique in its function and below Function.value_count, for side tables
+  Value *replacement; // set by a pass; see op_resolve()
+};
+
+// Ops in order of definition. `results` are what the function returns or the region yields.
+// A region holds scalars only, and reaches tensors outside it through loads.
+typedef struct Block {
+  VECTOR(Value *) arguments;
+  VECTOR(Op *) ops;
+  VECTOR(Value *) results;
+} Block;
+
+typedef enum Reduction {
+  REDUCE_NONE,
+  REDUCE_SUM, // in f32 at least
+  REDUCE_PRODUCT,
+  REDUCE_MIN, // `and` for i1
+  REDUCE_MAX, // `or` for i1
+  REDUCE_LOGSUMEXP,
+} Reduction;
+
+// One value for the whole tensor, or else `data`: row-major, little-endian, in the element type.
+typedef struct Constant {
+  Scalar splat;
+  const void *data;
+} Constant;
+
+// The result's index k along an axis reads starts[axis] + k * steps[axis]. Steps may be negative.
+typedef struct Slice {
+  const Expr *starts[MAX_RANK];
+  int64_t steps[MAX_RANK];
+} Slice;
+
+// A plain kernel. Index variable k, which is also region argument k (an i64), runs over the
+// result's axis k. With a reduction, one more runs to `extent`, and the yielded values are
+// combined.
+typedef struct Map {
+  Reduction reduction;
+  const Expr *extent;
+} Map;
+
+// The index variables of a score region. Region argument k is variable k as an i32, and the last
+// argument is the score, an f32. The counts are those of the row's own sequence; they are variables
+// only when the sequences are packed.
+enum {
+  SCORE_BATCH,
+  SCORE_HEAD,
+  SCORE_QUERY,
+  SCORE_KEY,
+  SCORE_QUERY_COUNT,
+  SCORE_KEY_COUNT,
+  SCORE_INDEX_COUNT,
+  SCORE_ARGUMENT = SCORE_INDEX_COUNT,
+};
+
+enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V };
+
+// softmax(region(Q K^T)) V for Q [B, H, Sq, D], K [B, Hkv, Sk, D] and V [B, Hkv, Sk, Dv] of one
+// element type; head h reads KV head h / (H / Hkv). The results, each of any float type, are
+// O [B, H, Sq, Dv] and optionally the log-sum-exp [B, H, Sq, 1].
+//
+// The region yields the logit, and optionally a sink logit that reads neither score nor key: one
+// more softmax column, with no row of V. A key whose logit is -inf weighs nothing, and a row of
+// such keys gives 0. Keys that a Mask hides are left out altogether, NaN or not, unless a finite
+// fill is among the masks and no logit of the row is then above half the weakest such fill: that
+// row takes every key that no -inf mask hides, with the logits that the region gives.
+//
+// A packed side has B = 1 and operand `*_starts`, N + 1 prefix sums of i32: sequence b owns the
+// tokens from starts[b] to starts[b + 1], both clamped to the tensor, and the region counts queries
+// and keys from there. Q may be packed alone, against K and V with B = N. A row outside every
+// sequence sees no key.
+typedef struct Attention {
+  int query_starts, key_starts; // operand positions, or 0 when that side is not packed
+} Attention;
+
+typedef enum MaskName {
+  MASK_CAUSAL = 1,
+  MASK_KV_CACHE = 2,
+  MASK_SLIDING_WINDOW = 4,
+} MaskName;
+
+// An element of an i32 or i64 argument, clipped to [min, max]; its type's limits mean no clip.
+typedef struct SequenceLength {
+  const Expr *element; // an EXPR_LOAD
+  int64_t min, max;
+} SequenceLength;
+
+enum { MAX_KEY_RANGES = 2 };
+
+// The union of the ranges from begin[k] up to but not including end[k]. They do not read the key,
+// may be empty or overlap, and need not lie inside the keys.
+typedef struct KeySet {
+  int count;
+  const Expr *begin[MAX_KEY_RANGES], *end[MAX_KEY_RANGES];
+} KeySet;
+
+// An i1 that says whether the key is visible. Where it is false, the region's logit is `fill` or
+// about as low. Without an operand it is true exactly in `visible`. With one, an i1 that does not
+// read the score, it is true in `certain`, false outside `visible`, and that operand in between. At
+// most one mask of a region has two ranges.
+typedef struct Mask {
+  KeySet visible, certain;
+  double fill;    // -inf, or -10000 and below
+  unsigned names; // MaskName bits; these and the lengths only describe the bounds
+  int length_count;
+  const SequenceLength *lengths;
+} Mask;
+
+// After an op's own operands come its captures: each tensor that its region or its expressions load
+// from, once. op_resolve() and the builder keep them up to date.
+struct Op {
+  OpKind kind;
+  int operand_count, capture_count, result_count;
+  Value **operands;
+  Value *results;
+  Block *region;
+  Location location;
+  union {
+    Constant constant;
+    int axis;
+    const Expr *expr;
+    int8_t order[MAX_RANK];
+    const Slice *slice;
+    const Expr *const *indices;
+    struct {
+      Reduction reduction;
+      int axis;
+    } reduce;
+    struct {
+      Value *tensor;
+      const Expr *const *indices;
+    } load;
+    Map map;
+    Attention attention;
+    const Mask *mask;
+  } attr;
+};
+
+// Where a run-time size is read at launch.
+typedef struct Size {
+  int argument, axis;
+  bool is_stride; // in elements: below 2^48 and a multiple of 16 bytes. A dim is below 2^31.
+} Size;
+
+// A launch is refused, with the message, unless the expression is 0.
+typedef struct Requirement {
+  const Expr *zero;
+  const char *message;
+} Requirement;
+
+// How an argument or a result lies in memory. Strides count elements; NULL means row-major.
+typedef struct Layout {
+  const Expr *const *strides;
+} Layout;
+
+typedef struct AttnModule Module;
+
+typedef struct AttnFunction {
+  Module *module;
+  const char *name; // any UTF-8 text without a NUL
+  Location location;
+  Block body;
+  VECTOR(Layout) argument_layouts, result_layouts; // one for each argument and result
+  VECTOR(Size) sizes;                              // by EXPR_SIZE number
+  VECTOR(Requirement) requirements;
+  uint32_t value_count;
+} Function;
+
+struct AttnModule {
+  Context *context;
+  Arena *arena; // owns everything in the module
+  ExprPool *exprs;
+  Table types;
+  VECTOR(Function *) functions;
+};
+
+const Type *type_get(Module *module, Element element, int rank, const Expr *const *dims);
+const Expr *type_element_count(ExprPool *pool, const Type *type);
+
+// Follows `replacement` in the op's operands, expressions and region, and lists its captures again.
+// A pass takes a block's ops, empties it, and then resolves each in turn and either appends it
+// again or builds what replaces it.
+void op_resolve(Module *module, Op *op);
+Value *value_resolve(Value *value);
+
+// The index variables of an attention's region. Unpacked counts come back as the dims themselves.
+void attention_indices(Module *module, const Op *attention, const Expr *indices[SCORE_INDEX_COUNT]);
+
+// Which element of operand 0 a view's element at `index` is. Clamps are spelled out in the result.
+void view_source_index(Module *module, const Op *view, const Expr *const *index,
+                       const Expr **source_index);
+
+// An elementwise or comparison op on one set of operands; the folder and the interpreter share it.
+Scalar scalar_evaluate(OpKind kind, Element operand, Element result, const Scalar *operands);
+Scalar scalar_load(Element element, const void *data, int64_t position);
+void scalar_store(Element element, void *data, int64_t position, Scalar value);
+
+bool function_verify(Function *function);
+
+#endif
