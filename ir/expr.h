@@ -53,6 +53,7 @@ ExprPool *expr_pool_create(Arena *arena);
 const Expr *expr_constant(ExprPool *pool, int64_t number);
 // A size lies in [0, max].
 const Expr *expr_size(ExprPool *pool, int number, int64_t max, int64_t multiple_of);
+// An index whose extent is 1 is the constant 0.
 const Expr *expr_index(ExprPool *pool, int number, const Expr *extent);
 // The tensor holds integers, and takes an index for each axis.
 const Expr *expr_load(ExprPool *pool, Value *tensor, const Expr *const *indices);
