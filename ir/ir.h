@@ -27,6 +27,10 @@ typedef struct ElementInfo {
 
 extern const ElementInfo element_info[ELEMENT_COUNT];
 
+// The range of an integer type.
+int64_t element_min(Element element);
+int64_t element_max(Element element);
+
 // One element: `f` for the float types, `i` (sign-extended) for the rest. Results of f16 and bf16
 // arithmetic are held at f32's precision until a cast or a store rounds them.
 typedef union Scalar {
@@ -269,6 +273,8 @@ void view_source_index(Module *module, const Op *view, const Expr *const *index,
 
 // An elementwise or comparison op on one set of operands; the folder and the interpreter share it.
 Scalar scalar_evaluate(OpKind kind, Element operand, Element result, const Scalar *operands);
+// The nearest value of a float type, or the wrapped value of an integer type.
+Scalar scalar_round(Element element, Scalar value);
 Scalar scalar_load(Element element, const void *data, int64_t position);
 void scalar_store(Element element, void *data, int64_t position, Scalar value);
 

@@ -2,6 +2,7 @@
 #ifndef ATTN_IR_SUPPORT_H
 #define ATTN_IR_SUPPORT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -25,6 +26,13 @@ char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 // Runs body with a scratch arena, and returns its result. If memory runs out, reports that,
 // destroys the arenas that were created meanwhile, and returns false.
 bool context_guard(Context *context, bool (*body)(Arena *scratch, void *data), void *data);
+_Noreturn void context_out_of_memory(Context *context);
+
+// Copies a public struct that starts with its size, which may be from an older or a newer header.
+// Missing fields are zero, as are all when `given` is NULL. An unknown field that is set is an
+// error.
+bool read_options(Context *context, const char *name, void *options, size_t size,
+                  const void *given);
 
 // A growing array in an arena. Zero is the empty one.
 #define VECTOR(type)                                                                               \
@@ -60,11 +68,17 @@ typedef struct Text {
 
 void text_append(Text *text, const void *bytes, size_t size);
 void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_vformat(Text *text, const char *format, va_list arguments);
 
 typedef struct Source {
   const char *name, *text;
   size_t size;
+  const size_t *line_starts; // set by source_copy()
+  size_t line_count;
 } Source;
+
+// The copy that locations point into. Its text has no byte-order mark, and is followed by a NUL.
+const Source *source_copy(Arena *arena, const Source *source);
 
 // A byte of a source. Ops that were built through the API have no source.
 typedef struct Location {
@@ -72,8 +86,12 @@ typedef struct Location {
   size_t offset;
 } Location;
 
+// Both count from 1. The location has a source.
+void location_line_and_column(Location location, size_t *line, size_t *column);
+
 // An error returns false, so that a caller can report and fail in one statement.
 bool report_error(Context *context, Location location, const char *format, ...) PRINTF_LIKE(3);
+void report_verror(Context *context, Location location, const char *format, va_list arguments);
 void report_remark(Context *context, Location location, const char *format, ...) PRINTF_LIKE(3);
 
 #endif

@@ -1,0 +1,17 @@
+// The context's fields, for the files that implement support.h.
+#ifndef ATTN_IR_CONTEXT_H
+#define ATTN_IR_CONTEXT_H
+
+#include "ir/support.h"
+#include <attn/ir.h>
+
+#include <setjmp.h>
+
+struct AttnContext {
+  AttnContextOptions options;
+  jmp_buf *guard;      // the innermost one
+  Arena *newest_arena; // the live arenas form a list
+  uint64_t arenas_created;
+};
+
+#endif
