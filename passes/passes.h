@@ -1,0 +1,30 @@
+// The passes, as the rest of the compiler sees them. They know no target.
+#ifndef ATTN_PASSES_PASSES_H
+#define ATTN_PASSES_PASSES_H
+
+#include "ir/ir.h"
+
+// Runs the whole pipeline under its own context_guard(). Running it again changes nothing.
+//
+// Afterwards a function's body holds only
+// - attentions and maps;
+// - constants that they read;
+// - an attn.view of an argument, constant or kernel result, as an attention's Q, K or V;
+// - reshapes and transposes that carry an otherwise unused attention result to a function result.
+// Loads and packed starts name only arguments, constants and kernel results. A function's results
+// are distinct, and each is a kernel's result or such a chain.
+bool passes_run_default(Module *module, bool exact_fill);
+
+// What a pass is given. The scratch arena lasts for one pass over one function.
+typedef struct Pass {
+  Function *function;
+  Arena *scratch;
+  bool exact_fill; // only -inf hides a key
+} Pass;
+
+void canonicalize(const Pass *pass);
+void fuse_attention(const Pass *pass);
+void match_masks(const Pass *pass);
+void make_plain_kernels(const Pass *pass);
+
+#endif
