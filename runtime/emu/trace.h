@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 typedef enum Unit {
   UNIT_SALU,
@@ -77,15 +78,18 @@ typedef struct Facts {
 
 typedef struct TraceEvent {
   const Facts *facts;
-  uint64_t address;    // UNIT_VMEM and UNIT_SMEM: the lowest address touched
-  uint16_t bytes;      // UNIT_VMEM and UNIT_SMEM: distinct bytes in range
-  uint16_t lines;      // UNIT_VMEM and UNIT_SMEM: distinct 128-byte lines
-  uint16_t lds_cycles; // what timing_lds_cost() gave, summed over lane_addresses
+  uint64_t address;             // UNIT_VMEM and UNIT_SMEM: the lowest address touched
+  uint16_t bytes;               // UNIT_VMEM and UNIT_SMEM: distinct bytes in range
+  uint16_t lines;               // UNIT_VMEM and UNIT_SMEM: distinct 128-byte lines
+  uint16_t lds_cycles;          // what timing_lds_cost() gave, summed over lane_addresses
+  uint16_t lds_conflict_cycles; // likewise
 } TraceEvent;
 
 typedef struct WaveTrace {
   TraceEvent *events;
   size_t count, capacity;
+  uint64_t *lines; // address / 128 for each line of each UNIT_VMEM event, scratch left out
+  size_t line_count, line_capacity;
 } WaveTrace;
 
 typedef struct TimingLaunch {
@@ -119,5 +123,8 @@ LdsCost timing_lds_cost(const Timing *timing, const Facts *facts, const uint32_t
 // and the facts until timing_destroy().
 bool timing_add_workgroup(Timing *timing, uint64_t index, const WaveTrace *waves);
 bool timing_finish(Timing *timing, TimingResult *result);
+// After timing_finish(): where each instruction's time went.
+void timing_write_profile(Timing *timing, const char *kernel, const TimingResult *result,
+                          FILE *out);
 
 #endif
