@@ -12,6 +12,7 @@ typedef struct Builder {
   Function *function;
   Block *block;
   Location location;
+  const Op *parent; // whose region the block is, when begin_attention() or begin_map() made it
 } Builder;
 
 // Needs a context_guard().
@@ -27,6 +28,11 @@ Value *build_argument(Builder *b, Element element, int rank, const Expr *const *
 bool build_return(Builder *b, Value *const *results, const Layout *layouts, int count);
 // Requires two dims to be equal, and returns the one to use. `what` goes into the message.
 const Expr *build_same_size(Builder *b, const Expr *first, const Expr *second, const char *what);
+// These two add a requirement unless it always holds. One that never holds is an error.
+bool build_requirement(Builder *b, const Expr *zero, const char *message);
+bool build_at_most(Builder *b, const Expr *low, const Expr *high, const char *what);
+// As type_get(), with the limits checked.
+const Type *build_type(Builder *b, Element element, int rank, const Expr *const *dims);
 
 Value *build_splat(Builder *b, const Type *type, Scalar value);
 Value *build_integer(Builder *b, Element element, int64_t value);
@@ -43,8 +49,8 @@ Value *build_binary(Builder *b, OpKind kind, Value *x, Value *y);
 Value *build_select(Builder *b, Value *condition, Value *if_true, Value *if_false);
 Value *build_cast(Builder *b, Value *x, Element element);
 
-// A NULL dim is inferred: the operand's run-time dims in order when there are as many, or else
-// whatever is left of the element count.
+// One NULL dim is whatever is left of the element count. Several are the operand's run-time dims,
+// in order.
 Value *build_reshape(Builder *b, Value *x, int rank, const Expr *const *dims);
 Value *build_transpose(Builder *b, Value *x, const int *order);
 Value *build_slice(Builder *b, Value *x, const Slice *slice, const Expr *const *dims);

@@ -4,7 +4,8 @@
 
 #include "ir/expr.h"
 
-enum { MAX_RANK = 8 };
+enum { MAX_RANK = 8, MAX_SIZES = 4096 };
+#define MAX_BYTES (INT64_C(1) << 62) // of one tensor
 
 typedef enum Element {
   ELEMENT_I1, // a byte in memory: written as 0 or 1, and true when not 0
@@ -81,6 +82,7 @@ struct Value {
   int position;       // among its op's results, or its block's arguments
   uint32_t id;        // unique in its function and below Function.value_count, for side tables
   Value *replacement; // set by a pass; see op_resolve()
+  bool is_listed;     // true only inside op_list_captures()
 };
 
 // Ops in order of definition. `results` are what the function returns or the region yields.
@@ -220,7 +222,8 @@ struct Op {
 // Where a run-time size is read at launch.
 typedef struct Size {
   int argument, axis;
-  bool is_stride; // in elements: below 2^48 and a multiple of 16 bytes. A dim is below 2^31.
+  bool is_stride;     // in elements: below 2^48 and a multiple of 16 bytes. A dim is below 2^31.
+  const Expr *equals; // what stands for it in the function, if a requirement ties it to that
 } Size;
 
 // A launch is refused, with the message, unless the expression is 0.
@@ -244,7 +247,11 @@ typedef struct AttnFunction {
   VECTOR(Layout) argument_layouts, result_layouts; // one for each argument and result
   VECTOR(Size) sizes;                              // by EXPR_SIZE number
   VECTOR(Requirement) requirements;
+  Table required; // the requirements' expressions
   uint32_t value_count;
+  bool has_equal_sizes;
+  bool
+      is_complete; // it has returned; ops built from now on are a pass's, and need no bounds checks
 } Function;
 
 struct AttnModule {
@@ -257,12 +264,25 @@ struct AttnModule {
 
 const Type *type_get(Module *module, Element element, int rank, const Expr *const *dims);
 const Expr *type_element_count(ExprPool *pool, const Type *type);
+// For messages: "tensor<2x?xf16>", or "f32" for a scalar.
+const char *type_describe(Arena *arena, const Type *type);
+const Expr *dims_product(ExprPool *pool, const Expr *const *dims, int count);
+const Expr *const *exprs_copy(Arena *arena, const Expr *const *exprs, int count);
+// The same expression, or two that a requirement of the function makes equal.
+bool sizes_agree(Function *function, const Expr *first, const Expr *second);
+bool element_is_in(Element element, ElementSet set);
+bool reduction_takes(Reduction reduction, Element element);
 
 // Follows `replacement` in the op's operands, expressions and region, and lists its captures again.
 // A pass takes a block's ops, empties it, and then resolves each in turn and either appends it
 // again or builds what replaces it.
 void op_resolve(Module *module, Op *op);
 Value *value_resolve(Value *value);
+// The last step of op_resolve(). The ops of its region must have their own captures listed.
+void op_list_captures(Module *module, Op *op);
+// Replaces each expression in the op's attributes, but not in its region or types, by map's answer.
+typedef const Expr *ExprMap(void *data, const Expr *e);
+void op_map_exprs(Module *module, Op *op, ExprMap *map, void *data);
 
 // The index variables of an attention's region. Unpacked counts come back as the dims themselves.
 void attention_indices(Module *module, const Op *attention, const Expr *indices[SCORE_INDEX_COUNT]);
@@ -270,6 +290,8 @@ void attention_indices(Module *module, const Op *attention, const Expr *indices[
 // Which element of operand 0 a view's element at `index` is. Clamps are spelled out in the result.
 void view_source_index(Module *module, const Op *view, const Expr *const *index,
                        const Expr **source_index);
+
+const Expr *clamp_to_axis(ExprPool *pool, const Expr *index, const Expr *dim);
 
 // An elementwise or comparison op on one set of operands; the folder and the interpreter share it.
 Scalar scalar_evaluate(OpKind kind, Element operand, Element result, const Scalar *operands);

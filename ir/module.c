@@ -1,0 +1,86 @@
+// Modules, functions, types and the op table.
+#include "ir/builder.h"
+
+#include <inttypes.h>
+
+const OpInfo op_info[OP_COUNT] = {
+#define OP(kind, name, class, operands, elements) {name, CLASS_##class, operands, TAKES_##elements},
+#include "ir/ops.h"
+#undef OP
+};
+
+Module *module_create(Context *context) {
+  Arena *arena = arena_create(context);
+  Module *module = NEW(arena, Module, 1);
+  module->context = context;
+  module->arena = arena;
+  module->exprs = expr_pool_create(arena);
+  module->types.arena = arena;
+  return module;
+}
+
+Function *function_create(Module *module, const char *name, Location location) {
+  Function *function = NEW(module->arena, Function, 1);
+  function->module = module;
+  function->name = arena_format(module->arena, "%s", name);
+  function->location = location;
+  function->required.arena = module->arena;
+  PUSH(module->arena, module->functions, function);
+  return function;
+}
+
+const Type *type_get(Module *module, Element element, int rank, const Expr *const *dims) {
+  uintptr_t key[MAX_RANK + 1] = {element};
+  for (int k = 0; k < rank; k++)
+    key[k + 1] = (uintptr_t)dims[k];
+  void **slot = table_slot(&module->types, key, (size_t)(rank + 1) * sizeof *key);
+  if (!*slot) {
+    Type *type = NEW(module->arena, Type, 1);
+    type->element = element;
+    type->rank = rank;
+    for (int k = 0; k < rank; k++)
+      type->dims[k] = dims[k];
+    *slot = type;
+  }
+  return *slot;
+}
+
+const Expr *dims_product(ExprPool *pool, const Expr *const *dims, int count) {
+  const Expr *product = count ? dims[0] : expr_constant(pool, 1);
+  for (int k = 1; k < count; k++)
+    product = expr_mul(pool, product, dims[k]);
+  return product;
+}
+
+const Expr *type_element_count(ExprPool *pool, const Type *type) {
+  return dims_product(pool, type->dims, type->rank);
+}
+
+const char *type_describe(Arena *arena, const Type *type) {
+  if (type->rank == 0)
+    return element_info[type->element].name;
+  Text text = {.arena = arena};
+  text_format(&text, "tensor<");
+  for (int k = 0; k < type->rank; k++)
+    if (expr_is_constant(type->dims[k]))
+      text_format(&text, "%" PRId64 "x", type->dims[k]->number);
+    else
+      text_format(&text, "?x");
+  text_format(&text, "%s>", element_info[type->element].name);
+  return text.data;
+}
+
+bool element_is_in(Element element, ElementSet set) {
+  switch (set) {
+  case TAKES_NUMBER: return element != ELEMENT_I1;
+  case TAKES_INTEGER: return !element_info[element].is_float;
+  case TAKES_FLOAT: return element_info[element].is_float;
+  default: return true;
+  }
+}
+
+bool reduction_takes(Reduction reduction, Element element) {
+  if (reduction == REDUCE_LOGSUMEXP)
+    return element_info[element].is_float;
+  return element != ELEMENT_I1 || (reduction != REDUCE_SUM && reduction != REDUCE_PRODUCT);
+}
