@@ -1,0 +1,48 @@
+// From a module to an AMDGPU code object. <attn/ir.h> has the rules for ownership and threads.
+#ifndef ATTN_COMPILE_H
+#define ATTN_COMPILE_H
+
+#include <attn/ir.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum AttnEmit {
+  ATTN_EMIT_HSACO,   // a linked code object that carries its launch plan
+  ATTN_EMIT_LLVM,    // optimised LLVM IR
+  ATTN_EMIT_ASM,     // assembly
+  ATTN_EMIT_PLAN,    // the launch plan as JSON; costs no code generation
+  ATTN_EMIT_EXPLAIN, // a report for people, in no fixed format
+} AttnEmit;
+
+// Zero is the default for every field.
+typedef struct AttnCompileOptions {
+  size_t size;
+  const char *target;   // a processor or a target ID, such as "gfx942:xnack-"; gfx942 by default
+  const char *schedule; // overrides, such as "waves=4,tile=32"; see docs/kernels.md
+  const char *linker;   // the path of ld.lld; by default, the one beside the LLVM in use
+  int num_cu;           // compute units to schedule for; by default, the target's
+  int split_kv;         // workgroups that share a row's keys; 1 means one launch and no workspace
+  bool exact_fill;      // only -inf hides a key
+  bool backward;        // compile each function's gradient in its place
+} AttnCompileOptions;
+
+// Runs the default passes on the module, which is left in its fused form, and writes the output.
+// Nothing is written unless all went well. With `backward`, the module is changed into its
+// gradient, so pass that once. `options` may be NULL.
+ATTN_API bool attn_compile(AttnModule *module, const AttnCompileOptions *options, AttnEmit emit,
+                           AttnWriteFn write, void *user);
+
+// The same, into memory that lasts as long as the module. A NUL follows the `size` bytes.
+ATTN_API const void *attn_compile_to_memory(AttnModule *module, const AttnCompileOptions *options,
+                                            AttnEmit emit, size_t *size);
+
+// The processors that `target` may name, and NULL past the last.
+ATTN_API const char *attn_target_name(size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
