@@ -1,0 +1,50 @@
+#ifndef ATTN_RUNTIME_CALL_H
+#define ATTN_RUNTIME_CALL_H
+
+#include "runtime/program.h"
+
+typedef struct BoundTensor {
+  AttnParameter view;
+  int64_t *shape, *strides; // what view points to
+} BoundTensor;
+
+typedef struct BoundLaunch {
+  AttnDispatch dispatch;
+  bool is_empty;
+  int64_t *values; // of each argument's formula
+  char *packed;    // what dispatch.arguments points to
+} BoundLaunch;
+
+// Binding evaluates every formula, so that a launch only has to fill in the pointers.
+struct AttnCall {
+  Pool pool;
+  const AttnProgram *program;
+  const PlanFunction *function;
+  bool is_bound;
+  int64_t *sizes;
+  BoundTensor *tensors;
+  BoundLaunch *launches;
+  int64_t workspace_bytes;
+};
+
+// "input 2" or "output 0".
+typedef struct TensorName {
+  char text[32];
+} TensorName;
+TensorName tensor_name(const AttnCall *call, size_t tensor);
+
+FormulaStatus call_evaluate(const AttnCall *call, Formula formula, int64_t *value);
+// Evaluates a formula whose value must lie in [low, high].
+bool call_evaluate_within(const AttnCall *call, Formula formula, int64_t low, int64_t high,
+                          const char *what, int64_t *value, AttnError *error);
+
+// Binding has three steps: read the sizes that the shapes give, leaving the others open; choose
+// those, for a sample; and check the shapes against all the sizes.
+bool call_read_sizes(AttnCall *call, const AttnShape *inputs, size_t count, bool is_sample,
+                     AttnError *error);
+bool call_finish_binding(AttnCall *call, const AttnShape *inputs, bool is_sample, AttnError *error);
+// Opens every size.
+void call_unbind(AttnCall *call);
+bool call_bind_launches(AttnCall *call, AttnError *error);
+
+#endif

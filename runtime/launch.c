@@ -1,0 +1,134 @@
+// Grids and kernel arguments, and the launch itself.
+#include "runtime/call.h"
+
+#include "runtime/error.h"
+#include <inttypes.h>
+#include <string.h>
+
+enum { BUFFER_ALIGNMENT = 16, MAX_BLOCK = 1024, MAX_OUTER_GRID = 65535 };
+
+static bool bind_grid(const AttnCall *call, const PlanLaunch *launch, BoundLaunch *bound,
+                      AttnError *error) {
+  bound->is_empty = false;
+  for (int axis = 0; axis < 3; axis++) {
+    int64_t block, grid;
+    if (!call_evaluate_within(call, launch->block[axis], 1, MAX_BLOCK, "a block", &block, error))
+      return false;
+    // Hardware counts work-items in 32 bits.
+    int64_t limit = axis ? MAX_OUTER_GRID : block == 1 ? INT32_MAX : UINT32_MAX / block;
+    if (!call_evaluate_within(call, launch->grid[axis], 0, limit, "a grid", &grid, error))
+      return false;
+    bound->dispatch.block[axis] = (uint32_t)block;
+    bound->dispatch.grid[axis] = (uint32_t)grid;
+    bound->is_empty |= grid == 0;
+  }
+  return true;
+}
+
+static bool bind_arguments(const AttnCall *call, const PlanLaunch *launch, BoundLaunch *bound,
+                           AttnError *error) {
+  int64_t lds;
+  if (!call_evaluate_within(call, launch->dynamic_lds_bytes, 0, INT32_MAX, "the LDS size", &lds,
+                            error))
+    return false;
+  bound->dispatch.dynamic_lds_bytes = (uint32_t)lds;
+  const struct {
+    int64_t low, high;
+    const char *what;
+  } ranges[] = {[ARG_BUFFER] = {0, 0, "a buffer offset"},
+                [ARG_WORKSPACE] = {0, call->workspace_bytes, "a workspace offset"},
+                [ARG_I32] = {INT32_MIN, INT32_MAX, "an i32 argument"},
+                [ARG_I64] = {INT64_MIN, INT64_MAX, "an i64 argument"}};
+  for (size_t i = 0; i < launch->argument_count; i++) {
+    ArgumentKind kind = launch->arguments[i].kind;
+    if (!call_evaluate_within(call, launch->arguments[i].value, ranges[kind].low, ranges[kind].high,
+                              ranges[kind].what, &bound->values[i], error))
+      return false;
+  }
+  return true;
+}
+
+bool call_bind_launches(AttnCall *call, AttnError *error) {
+  const PlanFunction *function = call->function;
+  if (!call_evaluate_within(call, function->workspace_bytes, 0, INT64_MAX, "the workspace size",
+                            &call->workspace_bytes, error))
+    return false;
+  for (size_t i = 0; i < function->launch_count; i++) {
+    BoundLaunch *bound = &call->launches[i];
+    if (!bind_grid(call, &function->launches[i], bound, error) ||
+        (!bound->is_empty && !bind_arguments(call, &function->launches[i], bound, error)))
+      return false;
+  }
+  return true;
+}
+
+static bool suffices(AttnBuffer buffer, int64_t needed) {
+  return !needed || (buffer.data && buffer.bytes >= (uint64_t)needed &&
+                     (uintptr_t)buffer.data % BUFFER_ALIGNMENT == 0);
+}
+
+static bool refuse_buffer(const char *name, AttnBuffer buffer, int64_t needed, AttnError *error) {
+  if (buffer.bytes < (uint64_t)needed)
+    return FAIL(error, "%s has %zu bytes, but needs %" PRId64, name, buffer.bytes, needed);
+  if (!buffer.data)
+    return FAIL(error, "%s is a null pointer", name);
+  return FAIL(error, "%s is not aligned to %d bytes", name, BUFFER_ALIGNMENT);
+}
+
+static bool check_launch(const AttnCall *call, const AttnBuffer *buffers, size_t count,
+                         AttnBuffer workspace, AttnError *error) {
+  const PlanFunction *function = call->function;
+  if (!call->program->device)
+    return FAIL(error, "the program was loaded without a device");
+  if (!call->is_bound)
+    return FAIL(error, "'%s' is not bound to its inputs' shapes", function->name);
+  if (count != function->tensor_count)
+    return FAIL(error, "'%s' takes %zu buffers (%zu in, %zu out), but was given %zu",
+                function->name, function->tensor_count, function->input_count,
+                attn_call_output_count(call), count);
+  for (size_t i = 0; i < count; i++)
+    if (!suffices(buffers[i], call->tensors[i].view.bytes))
+      return refuse_buffer(tensor_name(call, i).text, buffers[i], call->tensors[i].view.bytes,
+                           error);
+  return suffices(workspace, call->workspace_bytes) ||
+         refuse_buffer("the workspace", workspace, call->workspace_bytes, error);
+}
+
+// Returns the number of bytes. Hosts of AMD GPUs are little-endian, like the GPUs.
+static size_t pack_arguments(const PlanLaunch *launch, BoundLaunch *bound,
+                             const AttnBuffer *buffers, AttnBuffer workspace) {
+  size_t end = 0;
+  for (size_t i = 0; i < launch->argument_count; i++) {
+    const PlanArgument *argument = &launch->arguments[i];
+    uint64_t bits = (uint64_t)bound->values[i];
+    if (argument->kind == ARG_BUFFER)
+      bits += (uintptr_t)buffers[argument->tensor].data;
+    if (argument->kind == ARG_WORKSPACE)
+      bits += (uintptr_t)workspace.data;
+    size_t width = argument->kind == ARG_I32 ? sizeof(int32_t) : sizeof(int64_t);
+    end += end % width;
+    memcpy(bound->packed + end, &bits, width);
+    end += width;
+  }
+  return end;
+}
+
+bool attn_call_launch(AttnCall *call, const AttnBuffer *buffers, size_t count, AttnBuffer workspace,
+                      void *stream, AttnError *error) {
+  if (!check_launch(call, buffers, count, workspace, error))
+    return false;
+  AttnDevice *device = call->program->device;
+  for (size_t i = 0; i < call->function->launch_count; i++) {
+    const PlanLaunch *launch = &call->function->launches[i];
+    BoundLaunch *bound = &call->launches[i];
+    if (bound->is_empty)
+      continue;
+    bound->dispatch.size = sizeof bound->dispatch;
+    bound->dispatch.arguments = bound->packed;
+    bound->dispatch.argument_bytes = pack_arguments(launch, bound, buffers, workspace);
+    bound->dispatch.stream = stream;
+    if (!device->launch(device, launch->kernel, &bound->dispatch, error))
+      return false;
+  }
+  return true;
+}

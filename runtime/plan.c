@@ -1,0 +1,199 @@
+// Turns a plan's JSON into checked records. After the first fault, readers give harmless values.
+#include "runtime/plan.h"
+
+#include "runtime/error.h"
+#include "runtime/json.h"
+#include "runtime/program.h"
+#include <string.h>
+
+static const struct {
+  const char *name;
+  size_t bytes;
+} types[] = {{"i1", 1},  {"i8", 1},   {"i16", 2}, {"i32", 4}, {"i64", 8},
+             {"f16", 2}, {"bf16", 2}, {"f32", 4}, {"f64", 8}};
+
+static const char *const contents_names[] = {[ATTN_CONTENTS_ANY] = "any",
+                                             [ATTN_CONTENTS_LENGTH] = "length",
+                                             [ATTN_CONTENTS_INDEX] = "index",
+                                             [ATTN_CONTENTS_STARTS] = "starts"};
+
+typedef struct Reader {
+  Pool *pool;
+  const PlanFunction *function;
+  const char *bad_field; // the first
+} Reader;
+
+static bool require(Reader *reader, bool condition, const char *field) {
+  if (!condition && !reader->bad_field)
+    reader->bad_field = field;
+  return condition;
+}
+
+static const char *read_text(Reader *reader, const Json *object, const char *field) {
+  const Json *json = json_member(object, field);
+  bool valid = json && json->kind == JSON_STRING;
+  require(reader, valid, field);
+  return valid ? json->text : "";
+}
+
+// An integer in [0, limit).
+static size_t read_index(Reader *reader, const Json *object, const char *field, size_t limit) {
+  const Json *json = json_member(object, field);
+  int64_t value = 0;
+  bool valid = json && json->kind == JSON_WORD &&
+               formula_evaluate(json->text, NULL, 0, &value) == FORMULA_OK && value >= 0 &&
+               (uint64_t)value < limit;
+  return require(reader, valid, field) ? (size_t)value : 0;
+}
+
+static Formula as_formula(Reader *reader, const Json *json, const char *field) {
+  int64_t value;
+  bool valid =
+      json && json->text &&
+      formula_evaluate(json->text, NULL, reader->function->size_count, &value) != FORMULA_MALFORMED;
+  require(reader, valid, field);
+  return valid ? json->text : "0";
+}
+
+static Formula read_formula(Reader *reader, const Json *object, const char *field) {
+  return as_formula(reader, json_member(object, field), field);
+}
+
+// A list that is absent is empty.
+static const Json *read_list(Reader *reader, const Json *object, const char *field) {
+  static const Json empty = {.kind = JSON_ARRAY};
+  const Json *json = json_member(object, field);
+  return json && require(reader, json->kind == JSON_ARRAY, field) ? json : &empty;
+}
+
+static Formula *read_formulas(Reader *reader, const Json *object, const char *field, size_t count) {
+  const Json *list = read_list(reader, object, field);
+  require(reader, json_member(object, field) && list->count == count, field);
+  Formula *formulas = pool_alloc(reader->pool, list->count, sizeof *formulas), *next = formulas;
+  for (const Json *item = list->first; item && formulas; item = item->next)
+    *next++ = as_formula(reader, item, field);
+  return formulas;
+}
+
+static void read_tensor(Reader *reader, const Json *json, PlanTensor *tensor) {
+  tensor->type = read_text(reader, json, "type");
+  for (size_t i = 0; i < sizeof types / sizeof *types; i++)
+    if (strcmp(types[i].name, tensor->type) == 0)
+      tensor->element_bytes = types[i].bytes;
+  require(reader, tensor->element_bytes, "type");
+  tensor->rank = read_list(reader, json, "shape")->count;
+  tensor->shape = read_formulas(reader, json, "shape", tensor->rank);
+  if (json_member(json, "strides"))
+    tensor->strides = read_formulas(reader, json, "strides", tensor->rank);
+
+  const Json *holds = json_member(json, "holds");
+  const char *kind = holds ? read_text(reader, holds, "kind") : "any";
+  for (size_t i = 0; i < sizeof contents_names / sizeof *contents_names; i++)
+    if (strcmp(contents_names[i], kind) == 0)
+      tensor->contents = (AttnContents)i;
+  tensor->limit = tensor->contents ? read_formula(reader, holds, "limit") : "0";
+}
+
+static void read_size(Reader *reader, const Json *json, PlanSize *size) {
+  const PlanFunction *function = reader->function;
+  size->input = read_index(reader, json, "input", function->input_count);
+  if (reader->bad_field)
+    return;
+  size->is_stride = json_member(json, "stride") != NULL;
+  size->axis = read_index(reader, json, size->is_stride ? "stride" : "dim",
+                          function->tensors[size->input].rank);
+  size->multiple_of = 1;
+  if (json_member(json, "multiple_of"))
+    size->multiple_of = (int64_t)read_index(reader, json, "multiple_of", INT32_MAX);
+  require(reader, size->multiple_of > 0, "multiple_of");
+}
+
+static PlanArgument read_argument(Reader *reader, const Json *json) {
+  size_t inputs = reader->function->input_count, outputs = reader->function->tensor_count - inputs;
+  if (json_member(json, "input"))
+    return (PlanArgument){ARG_BUFFER, read_index(reader, json, "input", inputs), "0"};
+  if (json_member(json, "output"))
+    return (PlanArgument){ARG_BUFFER, inputs + read_index(reader, json, "output", outputs), "0"};
+  if (json_member(json, "workspace"))
+    return (PlanArgument){ARG_WORKSPACE, 0, read_formula(reader, json, "workspace")};
+  if (json_member(json, "i32"))
+    return (PlanArgument){ARG_I32, 0, read_formula(reader, json, "i32")};
+  return (PlanArgument){ARG_I64, 0, as_formula(reader, json_member(json, "i64"), "args")};
+}
+
+// Visits the items of a list, unless there was no memory for their records.
+#define FOR_ITEMS(item, list, records)                                                             \
+  for (const Json *(item) = (records) ? (list)->first : NULL; (item); (item) = (item)->next)
+
+static void read_launch(Reader *reader, const Json *json, PlanLaunch *launch) {
+  launch->kernel_name = read_text(reader, json, "kernel");
+  launch->grid = read_formulas(reader, json, "grid", 3);
+  launch->block = read_formulas(reader, json, "block", 3);
+  launch->dynamic_lds_bytes = read_formula(reader, json, "dynamic_lds_bytes");
+  const Json *arguments = read_list(reader, json, "args");
+  launch->arguments = pool_alloc(reader->pool, arguments->count, sizeof(PlanArgument));
+  FOR_ITEMS(item, arguments, launch->arguments) {
+    launch->arguments[launch->argument_count++] = read_argument(reader, item);
+  }
+}
+
+static void read_signature(Reader *reader, const Json *json, PlanFunction *function) {
+  const Json *sizes = read_list(reader, json, "sizes");
+  const Json *inputs = read_list(reader, json, "inputs");
+  const Json *outputs = read_list(reader, json, "outputs");
+  function->size_count = sizes->count;
+  function->tensors = pool_alloc(reader->pool, inputs->count + outputs->count, sizeof(PlanTensor));
+  FOR_ITEMS(item, inputs, function->tensors) {
+    read_tensor(reader, item, &function->tensors[function->tensor_count++]);
+  }
+  function->input_count = function->tensor_count;
+  FOR_ITEMS(item, outputs, function->tensors) {
+    read_tensor(reader, item, &function->tensors[function->tensor_count++]);
+  }
+  PlanSize *next = function->sizes = pool_alloc(reader->pool, sizes->count, sizeof(PlanSize));
+  FOR_ITEMS(item, sizes, function->sizes) {
+    read_size(reader, item, next++);
+  }
+}
+
+static void read_function(Reader *reader, const Json *json, PlanFunction *function) {
+  reader->function = function;
+  function->name = read_text(reader, json, "name");
+  read_signature(reader, json, function);
+  function->workspace_bytes = read_formula(reader, json, "workspace_bytes");
+
+  const Json *requirements = read_list(reader, json, "requires");
+  function->requirements = pool_alloc(reader->pool, requirements->count, sizeof(PlanRequirement));
+  FOR_ITEMS(item, requirements, function->requirements) {
+    function->requirements[function->requirement_count++] =
+        (PlanRequirement){read_formula(reader, item, "zero"), read_text(reader, item, "message")};
+  }
+  const Json *launches = read_list(reader, json, "launches");
+  require(reader, json_member(json, "launches"), "launches");
+  function->launches = pool_alloc(reader->pool, launches->count, sizeof(PlanLaunch));
+  FOR_ITEMS(item, launches, function->launches) {
+    read_launch(reader, item, &function->launches[function->launch_count++]);
+  }
+}
+
+bool plan_read(AttnProgram *program, const char *text, size_t size, AttnError *error) {
+  Reader reader = {.pool = &program->pool};
+  const Json *json = json_parse(reader.pool, text, size);
+  size_t version = read_index(&reader, json, "version", INT32_MAX);
+  if (version > ATTN_PLAN_VERSION)
+    return FAIL(error, "the plan has version %zu, and this runtime reads up to version %d", version,
+                ATTN_PLAN_VERSION);
+  require(&reader, version > 0, "version");
+  program->target = read_text(&reader, json, "target");
+  const Json *functions = read_list(&reader, json, "functions");
+  program->functions = pool_alloc(reader.pool, functions->count, sizeof(PlanFunction));
+  FOR_ITEMS(item, functions, program->functions) {
+    read_function(&reader, item, &program->functions[program->function_count++]);
+  }
+  if (reader.pool->exhausted)
+    return FAIL(error, "out of memory");
+  if (!json)
+    return FAIL(error, "the plan is damaged: it is not JSON");
+  return !reader.bad_field ||
+         FAIL(error, "the plan is damaged: \"%s\" is missing or invalid", reader.bad_field);
+}

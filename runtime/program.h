@@ -1,0 +1,69 @@
+// A plan as the runtime holds it. Everything here has been checked: indices are in range, and
+// formulas are well formed.
+#ifndef ATTN_RUNTIME_PROGRAM_H
+#define ATTN_RUNTIME_PROGRAM_H
+
+#include "runtime/formula.h"
+#include "runtime/pool.h"
+#include <attn/runtime.h>
+
+// A run-time size: a dimension or a stride of an input.
+typedef struct PlanSize {
+  size_t input, axis;
+  bool is_stride;
+  int64_t multiple_of;
+} PlanSize;
+
+typedef struct PlanTensor {
+  const char *type;
+  size_t element_bytes, rank;
+  Formula *shape;
+  Formula *strides; // NULL if row-major
+  AttnContents contents;
+  Formula limit;
+} PlanTensor;
+
+typedef struct PlanRequirement {
+  Formula zero;
+  const char *message;
+} PlanRequirement;
+
+typedef enum ArgumentKind { ARG_BUFFER, ARG_WORKSPACE, ARG_I32, ARG_I64 } ArgumentKind;
+
+typedef struct PlanArgument {
+  ArgumentKind kind;
+  size_t tensor; // of a buffer
+  Formula value; // of the others
+} PlanArgument;
+
+typedef struct PlanLaunch {
+  const char *kernel_name;
+  void *kernel; // the device's handle
+  Formula *grid, *block, dynamic_lds_bytes;
+  PlanArgument *arguments;
+  size_t argument_count;
+} PlanLaunch;
+
+typedef struct PlanFunction {
+  const char *name;
+  PlanSize *sizes;
+  PlanTensor *tensors; // the inputs, and then the outputs
+  PlanRequirement *requirements;
+  PlanLaunch *launches;
+  size_t size_count, input_count, tensor_count, requirement_count, launch_count;
+  Formula workspace_bytes;
+} PlanFunction;
+
+struct AttnProgram {
+  Pool pool;
+  const char *target;
+  PlanFunction *functions;
+  size_t function_count;
+  AttnDevice *device;
+  void *module;
+};
+
+// Fills in the program's target and functions.
+bool plan_read(AttnProgram *program, const char *text, size_t size, AttnError *error);
+
+#endif
