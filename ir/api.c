@@ -1,0 +1,128 @@
+// The public calls on modules, functions and types.
+#include "ir/api.h"
+
+#include "ir/text/text.h"
+
+#include <string.h>
+
+_Static_assert((int)ATTN_F64 == (int)ELEMENT_F64 && (int)ATTN_MAX_RANK == (int)MAX_RANK,
+               "the public enums mirror the internal ones");
+
+const char *attn_version(void) {
+  return ATTN_VERSION;
+}
+
+typedef struct Parse {
+  Context *context;
+  Source source;
+  Module *module;
+} Parse;
+
+bool module_verify(const Module *module) {
+  for (size_t k = 0; k < module->functions.count; k++)
+    if (!function_verify(module->functions.items[k]))
+      return false;
+  return true;
+}
+
+static bool parse_and_verify(Arena *scratch, void *data) {
+  (void)scratch;
+  Parse *parse = data;
+  parse->module = parse_module(parse->context, &parse->source);
+  if (parse->module && module_verify(parse->module))
+    return true;
+  attn_module_destroy(parse->module);
+  return false;
+}
+
+AttnModule *attn_module_parse(AttnContext *context, const char *name, const char *text,
+                              size_t size) {
+  Parse parse = {
+      .context = context,
+      .source = {.name = name ? name : "<text>", .text = size ? text : "", .size = size}};
+  return context && context_guard(context, parse_and_verify, &parse) ? parse.module : NULL;
+}
+
+void attn_module_destroy(AttnModule *module) {
+  if (module)
+    arena_destroy(module->arena);
+}
+
+typedef struct Print {
+  const Module *module;
+  AttnWriteFn write;
+  void *user;
+} Print;
+
+static bool print_and_write(Arena *scratch, void *data) {
+  const Print *print = data;
+  Text text = {.arena = scratch};
+  print_module(&text, print->module);
+  return !text.size || print->write(text.data, text.size, print->user) ||
+         report_error(print->module->context, (Location){0}, "cannot write the output");
+}
+
+bool attn_module_print(const AttnModule *module, AttnWriteFn write, void *user) {
+  return module && context_guard(module->context, print_and_write, &(Print){module, write, user});
+}
+
+size_t attn_module_function_count(const AttnModule *module) {
+  return module ? module->functions.count : 0;
+}
+
+AttnFunction *attn_module_function(const AttnModule *module, size_t index) {
+  return index < attn_module_function_count(module) ? module->functions.items[index] : NULL;
+}
+
+AttnFunction *attn_module_find_function(const AttnModule *module, const char *name) {
+  for (size_t k = 0; name && k < attn_module_function_count(module); k++)
+    if (!strcmp(module->functions.items[k]->name, name))
+      return module->functions.items[k];
+  return NULL;
+}
+
+const char *attn_element_name(AttnElement element) {
+  return (unsigned)element < ELEMENT_COUNT ? element_info[element].name : NULL;
+}
+
+size_t attn_element_size(AttnElement element) {
+  return (unsigned)element < ELEMENT_COUNT ? (size_t)element_info[element].bytes : 0;
+}
+
+const char *attn_function_name(const AttnFunction *function) {
+  return function ? function->name : NULL;
+}
+
+size_t attn_function_input_count(const AttnFunction *function) {
+  return function ? function->body.arguments.count : 0;
+}
+
+size_t attn_function_result_count(const AttnFunction *function) {
+  return function ? function->body.results.count : 0;
+}
+
+AttnType public_type(const Type *type) {
+  AttnType result = {.element = (AttnElement)type->element, .rank = type->rank};
+  for (int k = 0; k < type->rank; k++)
+    result.dims[k] = expr_is_constant(type->dims[k]) ? type->dims[k]->number : ATTN_DYNAMIC;
+  return result;
+}
+
+static bool get_type(const Function *function, const char *what, Value *const *values, size_t count,
+                     size_t index, AttnType *type) {
+  if (index >= count)
+    return report_error(function->module->context, (Location){0}, "function '%s' has no %s %zu",
+                        function->name, what, index);
+  *type = public_type(values[index]->type);
+  return true;
+}
+
+bool attn_function_input_type(const AttnFunction *function, size_t index, AttnType *type) {
+  return function && get_type(function, "input", function->body.arguments.items,
+                              function->body.arguments.count, index, type);
+}
+
+bool attn_function_result_type(const AttnFunction *function, size_t index, AttnType *type) {
+  return function && get_type(function, "result", function->body.results.items,
+                              function->body.results.count, index, type);
+}
