@@ -1,0 +1,86 @@
+#include "graph.h"
+
+#include <attn/compile.h>
+#include <attn/passes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool write_stderr(const void *bytes, size_t size, void *user) {
+  (void)user;
+  return fwrite(bytes, 1, size, stderr) == size;
+}
+
+static void print_error(const AttnDiagnostic *diagnostic, void *user) {
+  if (diagnostic->severity == ATTN_SEVERITY_ERROR)
+    attn_diagnostic_print(diagnostic, write_stderr, user);
+}
+
+// The library has printed the reason.
+static void require(bool succeeded) {
+  if (succeeded)
+    return;
+  (void)fflush(stdout);
+  _Exit(EXIT_FAILURE);
+}
+
+Graph graph_parse(const Options *options, Bytes text) {
+  AttnContextOptions settings = {.size = sizeof settings, .on_diagnostic = print_error};
+  Graph graph = {.options = options, .context = attn_context_create(&settings)};
+  if (!graph.context)
+    die("out of memory");
+  const char *name = strcmp(options->file, "-") == 0 ? "<stdin>" : options->file;
+  graph.module = attn_module_parse(graph.context, name, text.data, text.size);
+  require(graph.module);
+  return graph;
+}
+
+void graph_destroy(Graph *graph) {
+  attn_module_destroy(graph->module);
+  attn_context_destroy(graph->context);
+}
+
+AttnProgram *graph_compile(Graph *graph, const char *target, AttnDevice *device) {
+  const Options *options = graph->options;
+  AttnCompileOptions settings = {.size = sizeof settings,
+                                 .target = target,
+                                 .schedule = options->schedule,
+                                 .num_cu = (int)options->num_cu,
+                                 .split_kv = (int)options->split_kv,
+                                 .exact_fill = options->exact_fill,
+                                 .backward = options->backward};
+  AttnModule *module = options->backward ? graph->module : attn_module_clone(graph->module);
+  require(module);
+  size_t size;
+  const void *image = attn_compile_to_memory(module, &settings, ATTN_EMIT_HSACO, &size);
+  require(image);
+  AttnError error;
+  AttnProgram *program = attn_program_load(device, image, size, &error);
+  if (!program)
+    die("%s", error.message);
+  if (module != graph->module)
+    attn_module_destroy(module);
+  return program;
+}
+
+Array *graph_evaluate(const Graph *graph, const AttnFunction *function, const Array *inputs) {
+  size_t input_count = attn_function_input_count(function);
+  size_t count = input_count + attn_function_result_count(function);
+  AttnType *types = allocate(count, sizeof *types);
+  void **data = allocate(count, sizeof *data);
+  for (size_t i = 0; i < input_count; i++) {
+    types[i] = inputs[i].type;
+    data[i] = inputs[i].data;
+  }
+  require(attn_function_infer_results(function, types, types + input_count));
+  Array *results = allocate(count - input_count, sizeof *results);
+  for (size_t i = input_count; i < count; i++) {
+    results[i - input_count] = array_create(types[i]);
+    data[i] = results[i - input_count].data;
+  }
+  AttnPassOptions settings = {.size = sizeof settings, .exact_fill = graph->options->exact_fill};
+  require(attn_function_reference(function, &settings, types, (const void *const *)data,
+                                  data + input_count));
+  free(types);
+  free(data);
+  return results;
+}

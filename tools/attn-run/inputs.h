@@ -1,0 +1,17 @@
+// A function's inputs: from files where they are given, and random otherwise.
+#ifndef ATTN_RUN_INPUTS_H
+#define ATTN_RUN_INPUTS_H
+
+#include "array.h"
+#include "options.h"
+#include <attn/runtime.h>
+
+AttnType parameter_type(const AttnParameter *parameter);
+
+// Also binds the call to their shapes.
+Array *inputs_for_call(const Options *options, AttnCall *call);
+// Without a plan to say what is random, every input needs a file.
+bool inputs_are_all_given(const Options *options, const AttnFunction *function);
+Array *inputs_for_function(const Options *options, const AttnFunction *function);
+
+#endif

@@ -1,0 +1,142 @@
+#include "machine.h"
+
+#include <attn/emulator-device.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+static bool same_processor(const char *a, const char *b) {
+  size_t length = strcspn(a, ":");
+  return length == strcspn(b, ":") && strncmp(a, b, length) == 0;
+}
+
+// Says which device it takes, and why.
+static AttnDevice *find_gpu(const Options *options, const char *target) {
+  AttnError reason = {"--shuffle-workgroups needs it"};
+  AttnDevice *gpu = options->shuffle_seed ? NULL : attn_hip_open_device(&reason);
+  if (gpu && (!target || same_processor(target, gpu->target))) {
+    (void)fprintf(stderr, "attn-run: running on the GPU (%s)\n", gpu->target);
+    return gpu;
+  }
+  if (gpu) {
+    (void)snprintf(reason.message, sizeof reason.message, "the GPU is %s, not %s", gpu->target,
+                   target);
+    gpu->close(gpu);
+  }
+  (void)fprintf(stderr, "attn-run: running on the emulator: %s\n", reason.message);
+  return NULL;
+}
+
+Machine machine_open(const Options *options, const char *target) {
+  Machine machine = {.options = options};
+  AttnError error;
+  if (strcmp(options->device, "hip") == 0) {
+    if (options->shuffle_seed)
+      die("--shuffle-workgroups needs the emulator");
+    if (!(machine.device = attn_hip_open_device(&error)))
+      die("%s", error.message);
+  } else if (strcmp(options->device, "auto") == 0) {
+    machine.device = find_gpu(options, target);
+  } else if (strcmp(options->device, "emu") != 0) {
+    die("--device=%s: expected auto, hip, emu or, for a graph, ref", options->device);
+  }
+  machine.is_gpu = machine.device != NULL;
+  AttnEmuOptions emulation = {.size = sizeof emulation,
+                              .target = options->arch,
+                              .num_cu = (uint32_t)options->num_cu,
+                              .timing = options->stats != NULL,
+                              .shuffle_seed = (uint64_t)options->shuffle_seed};
+  if (!machine.is_gpu && !(machine.device = attn_emu_open_device(&emulation, &error)))
+    die("%s", error.message);
+  return machine;
+}
+
+static void write_stats(const Machine *machine, FILE *file) {
+  if (machine->is_gpu) {
+    (void)fprintf(file, "{\"device\": \"hip\", \"microseconds\": %.3f}\n", machine->microseconds);
+    return;
+  }
+  AttnEmuStats stats = {.size = sizeof stats};
+  attn_emu_stats(attn_emu_of_device(machine->device), &stats);
+  (void)fprintf(file,
+                "{\"device\": \"emu\", \"instructions\": %" PRIu64 ", \"matrix_flops\": %" PRIu64
+                ", \"bytes_loaded\": %" PRIu64 ", \"lds_conflict_cycles\": %" PRIu64
+                ", \"cycles\": %" PRIu64 ", \"matrix_busy\": %.4f}\n",
+                stats.instructions, stats.matrix_flops, stats.bytes_loaded,
+                stats.lds_conflict_cycles, stats.cycles, stats.matrix_busy);
+}
+
+void machine_close(Machine *machine) {
+  const char *path = machine->options->stats;
+  if (path && strcmp(path, "-") == 0) {
+    write_stats(machine, stdout);
+  } else if (path) {
+    FILE *file = create_file(path);
+    write_stats(machine, file);
+    close_file(file, path);
+  }
+  machine->device->close(machine->device);
+}
+
+AttnBuffer machine_upload(Machine *machine, const void *data, size_t bytes) {
+  AttnDevice *device = machine->device;
+  AttnError error;
+  AttnBuffer buffer = {device->allocate(device, bytes, &error), bytes};
+  if (!buffer.data || !device->upload(device, buffer.data, data, bytes, &error))
+    die("%s", error.message);
+  return buffer;
+}
+
+AttnBuffer machine_fill(Machine *machine, int byte, size_t bytes) {
+  void *data = memset(allocate(bytes, 1), byte, bytes);
+  AttnBuffer buffer = machine_upload(machine, data, bytes);
+  free(data);
+  return buffer;
+}
+
+void machine_download(Machine *machine, void *data, AttnBuffer buffer) {
+  AttnError error;
+  if (!machine->device->download(machine->device, data, buffer.data, buffer.bytes, &error))
+    die("%s", error.message);
+}
+
+void machine_release(Machine *machine, AttnBuffer *buffers, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (buffers[i].data)
+      machine->device->release(machine->device, buffers[i].data);
+}
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec * 1e6 + (double)time.tv_nsec * 1e-3;
+}
+
+// Returns the microseconds that it all took.
+static double repeat(Machine *machine, Work work, void *data, int times) {
+  AttnError error;
+  double start = now();
+  for (int i = 0; i < times; i++)
+    if (!work(data, &error))
+      die("%s", error.message);
+  if (!machine->device->synchronize(machine->device, NULL, &error))
+    die("%s", error.message);
+  return now() - start;
+}
+
+void machine_run(Machine *machine, Work work, void *data) {
+  repeat(machine, work, data, 1);
+}
+
+// The batches double until one is long enough to hide the wait at its end.
+void machine_time(Machine *machine, Work work, void *data) {
+  enum { LONG_ENOUGH = 100000, MAX_TIMES = 1 << 16 };
+  if (!machine->is_gpu || !machine->options->stats)
+    return;
+  int times = 1;
+  double elapsed;
+  while ((elapsed = repeat(machine, work, data, times)) < LONG_ENOUGH && times < MAX_TIMES)
+    times *= 2;
+  machine->microseconds += elapsed / times;
+}

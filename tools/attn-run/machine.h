@@ -1,0 +1,34 @@
+// The device that the tool runs on, and what it measures there.
+#ifndef ATTN_RUN_MACHINE_H
+#define ATTN_RUN_MACHINE_H
+
+#include "options.h"
+#include <attn/runtime.h>
+
+// Bytes that read as NaN in every float type.
+enum { POISON = 0xff };
+
+typedef struct Machine {
+  const Options *options;
+  AttnDevice *device;
+  bool is_gpu;
+  double microseconds; // on a GPU, summed over what was timed
+} Machine;
+
+// target is what the code needs, or NULL if it suits any device.
+Machine machine_open(const Options *options, const char *target);
+// Writes the statistics, if they were asked for.
+void machine_close(Machine *machine);
+
+AttnBuffer machine_upload(Machine *machine, const void *data, size_t bytes);
+AttnBuffer machine_fill(Machine *machine, int byte, size_t bytes);
+void machine_download(Machine *machine, void *data, AttnBuffer buffer);
+void machine_release(Machine *machine, AttnBuffer *buffers, size_t count);
+
+typedef bool (*Work)(void *data, AttnError *error);
+// Does the work once, and waits for it.
+void machine_run(Machine *machine, Work work, void *data);
+// For a GPU's statistics, repeats the work and times it.
+void machine_time(Machine *machine, Work work, void *data);
+
+#endif

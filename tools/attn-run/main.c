@@ -1,0 +1,174 @@
+// attn-run: runs a graph or a code object, and checks it against the reference interpreter.
+#include "execute.h"
+#include "graph.h"
+#include "inputs.h"
+#include "kernel.h"
+#include "npy.h"
+#include "report.h"
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Run {
+  const Options *options;
+  Graph graph;          // has no module when the file is a code object
+  Machine machine;      // has no device with --device=ref
+  AttnProgram *program; // NULL when the interpreter is given all that it needs
+} Run;
+
+static const char *function_name(const Run *run, size_t index) {
+  if (!run->graph.module)
+    return attn_program_function_name(run->program, index);
+  const AttnFunction *function = attn_module_function(run->graph.module, index);
+  return function ? attn_function_name(function) : NULL;
+}
+
+static bool has_bf16(const Array *arrays, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (arrays[i].type.element == ATTN_BF16)
+      return true;
+  return false;
+}
+
+static bool run_function(Run *run, const char *name) {
+  const Options *options = run->options;
+  const AttnFunction *function =
+      run->graph.module ? attn_module_find_function(run->graph.module, name) : NULL;
+  AttnError error;
+  AttnCall *call = run->program ? attn_call_create(run->program, name, &error) : NULL;
+  if (run->program && !call)
+    die("%s", error.message);
+  size_t input_count = call ? attn_call_input_count(call) : attn_function_input_count(function);
+  size_t count = call ? attn_call_output_count(call) : attn_function_result_count(function);
+  if (options->outputs.count > count)
+    die("the function has %zu results, but %zu outputs were given", count, options->outputs.count);
+
+  Array *inputs = call ? inputs_for_call(options, call) : inputs_for_function(options, function);
+  Array *results = run->machine.device ? execute(&run->machine, call, inputs)
+                                       : graph_evaluate(&run->graph, function, inputs);
+  for (size_t i = 0; i < options->outputs.count; i++)
+    array_save(options->outputs.items[i], &results[i]);
+
+  Array *wanted = options->check ? graph_evaluate(&run->graph, function, inputs) : NULL;
+  double tolerance = has_bf16(inputs, input_count) || has_bf16(results, count) ? 3e-2 : 4e-3;
+  bool passed = true;
+  for (size_t i = 0; i < count; i++) {
+    printf("%s: result %zu, %s", name, i, type_label(&results[i].type).text);
+    if (wanted)
+      passed &= report_comparison(&results[i], &wanted[i], tolerance);
+    else
+      report_range(&results[i]);
+  }
+  arrays_destroy(wanted, wanted ? count : 0);
+  arrays_destroy(results, count);
+  arrays_destroy(inputs, input_count);
+  attn_call_destroy(call);
+  return passed;
+}
+
+static bool is_selected(const Run *run, const char *name) {
+  return !run->options->function || strcmp(run->options->function, name) == 0;
+}
+
+static void check_selection(const Run *run) {
+  const Options *options = run->options;
+  size_t count = 0, selected = 0;
+  for (const char *name; (name = function_name(run, count)); count++)
+    selected += is_selected(run, name);
+  if (!count)
+    die("%s has no functions", options->file);
+  if (selected == 1 || (selected && !options->inputs.count && !options->outputs.count))
+    return;
+  for (size_t i = 0; i < count; i++)
+    (void)fprintf(stderr, "attn-run: note: %s has function '%s'\n", options->file,
+                  function_name(run, i));
+  if (!selected)
+    die("there is no function '%s'", options->function);
+  die("with --input or --output, choose a function with --func");
+}
+
+static bool interpreter_needs_plan(const Run *run) {
+  const AttnFunction *function;
+  for (size_t i = 0; (function = attn_module_function(run->graph.module, i)); i++)
+    if (is_selected(run, attn_function_name(function)) &&
+        !inputs_are_all_given(run->options, function))
+      return true;
+  return run->options->backward;
+}
+
+static void prepare_graph(Run *run, Bytes text) {
+  const Options *options = run->options;
+  run->graph = graph_parse(options, text);
+  check_selection(run);
+  if (strcmp(options->device, "ref") == 0) {
+    if (options->stats)
+      die("--stats needs a GPU or the emulator");
+    if (interpreter_needs_plan(run))
+      run->program = graph_compile(&run->graph, options->arch, NULL);
+    return;
+  }
+  run->machine = machine_open(options, options->arch);
+  AttnDevice *device = run->machine.device;
+  run->program = graph_compile(&run->graph, options->arch ? options->arch : device->target, device);
+}
+
+static AttnProgram *load_program(const Options *options, Bytes image, AttnDevice *device) {
+  AttnError error;
+  AttnProgram *program = attn_program_load(device, image.data, image.size, &error);
+  if (!program)
+    die("%s: %s", options->file, error.message);
+  return program;
+}
+
+static void prepare_code_object(Run *run, Bytes image) {
+  const Options *options = run->options;
+  if (options->check || strcmp(options->device, "ref") == 0)
+    die("%s needs a graph, and %s is a code object", options->check ? "--check" : "--device=ref",
+        options->file);
+  if (options->backward || options->exact_fill || options->split_kv || options->schedule)
+    die("%s is compiled already: give --backward, --exact-fill, --split-kv and --schedule to "
+        "attn-opt",
+        options->file);
+  AttnProgram *unloaded = load_program(options, image, NULL);
+  run->machine = machine_open(options, attn_program_target(unloaded));
+  attn_program_destroy(unloaded);
+  run->program = load_program(options, image, run->machine.device);
+  check_selection(run);
+}
+
+static bool run_functions(const Options *options, Bytes file) {
+  Run run = {.options = options};
+  if (after_prefix(file.data, "\177ELF"))
+    prepare_code_object(&run, file);
+  else
+    prepare_graph(&run, file);
+  bool passed = true;
+  const char *name;
+  for (size_t i = 0; (name = function_name(&run, i)); i++)
+    if (is_selected(&run, name))
+      passed &= run_function(&run, name);
+  attn_program_destroy(run.program);
+  if (run.machine.device)
+    machine_close(&run.machine);
+  graph_destroy(&run.graph);
+  return passed;
+}
+
+int main(int argc, char **argv) {
+  Options options = options_parse(argc, argv);
+  bool passed = true;
+  if (options.help) {
+    options_print_help();
+  } else if (options.version) {
+    printf("attn-run %s\n", attn_version());
+  } else {
+    Bytes file = read_file(options.file);
+    if (options.kernel)
+      run_kernel(&options, file);
+    else
+      passed = run_functions(&options, file);
+    free(file.data);
+  }
+  options_destroy(&options);
+  close_file(stdout, "standard output");
+  return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,33 @@
+// The tool ends at its first error, so none of its calls returns one.
+#ifndef ATTN_RUN_UTIL_H
+#define ATTN_RUN_UTIL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// Zeroed.
+void *allocate(size_t count, size_t size);
+
+// The caller frees data, which a NUL follows.
+typedef struct Bytes {
+  char *data;
+  size_t size;
+} Bytes;
+
+// "-" is standard input.
+Bytes read_file(const char *path);
+FILE *create_file(const char *path);
+void close_file(FILE *file, const char *path);
+
+// The rest of text, or NULL if it does not start with prefix.
+const char *after_prefix(const char *text, const char *prefix);
+// Reads an integer in [low, high] and moves past it. `option` is what an error quotes.
+int64_t scan_integer(const char **text, int64_t low, int64_t high, const char *option);
+// The same, when nothing may follow.
+int64_t parse_integer(const char *text, int64_t low, int64_t high, const char *option);
+
+#endif
