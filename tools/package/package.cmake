@@ -1,0 +1,36 @@
+# The CMake package, the pkg-config files and the .deb. Every installed path is relative, so an
+# installation can be moved.
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/attn)
+install(EXPORT attn NAMESPACE attn:: FILE attnConfig.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(attnConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/attnConfigVersion.cmake DESTINATION ${package_folder})
+
+function(attn_install_pc pc_name pc_description pc_libraries)
+  file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+  file(RELATIVE_PATH prefix_to_include ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  file(RELATIVE_PATH prefix_to_lib ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+  string(REGEX REPLACE "/$" "" pc_to_prefix ${pc_to_prefix})
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/attn.pc.in ${pc_name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${pc_name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+attn_install_pc(attn-runtime "Launches the code objects of attn-opt" "-lattn-runtime")
+install(FILES LICENSE TYPE DOC RENAME copyright)
+if(NOT ATTN_RUNTIME_ONLY)
+  attn_install_pc(attn "${PROJECT_DESCRIPTION}" "-lattn -lattn-emu -lattn-runtime")
+  install(FILES README.md TYPE DOC OPTIONAL)
+  install(DIRECTORY docs TYPE DOC OPTIONAL)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS lld-22) # dpkg-shlibdeps adds the libraries
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The attn-opt maintainers")
+  set(CPACK_PACKAGE_DESCRIPTION "The attn-opt compiler, attn-run, and their C libraries.")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "hip-runtime-amd | libamdhip64-6 | libamdhip64-5")
+  include(CPack)
+endif()

@@ -1,0 +1,31 @@
+# What makes a target public: an attn:: name, headers, and a place in the package.
+if(ATTN_INSTALL)
+  include(GNUInstallDirs)
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set(CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for an LLVM outside the loader's path
+endif()
+
+# The other arguments are the folders of its public headers.
+function(attn_publish_library target)
+  add_library(attn::${target} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  foreach(folder ${ARGN})
+    get_filename_component(folder ${folder} ABSOLUTE)
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${folder}>)
+    if(ATTN_INSTALL)
+      install(DIRECTORY ${folder}/attn TYPE INCLUDE)
+    endif()
+  endforeach()
+  if(ATTN_INSTALL)
+    install(TARGETS ${target} EXPORT attn INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  endif()
+endfunction()
+
+function(attn_publish_tool target)
+  add_executable(attn::${target} ALIAS ${target})
+  if(ATTN_INSTALL)
+    install(TARGETS ${target} EXPORT attn)
+  endif()
+endfunction()
