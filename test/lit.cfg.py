@@ -20,7 +20,13 @@ config.environment["OPENBLAS_NUM_THREADS"] = "1"
 corpus = os.path.join(os.path.dirname(source), "shared", "corpus")
 if os.path.isdir(corpus):
     config.available_features.add("corpus")
+
+# On a GPU, "auto" still emulates the code that is compiled for other targets.
+device = {"emu": "emu", "hip": "auto"}[lit_config.params.get("device", "emu")]
+config.environment["ATTN_TEST_DEVICE"] = device
+
 config.substitutions += [
+    ("%attn-run", f"attn-run --device={device}"),
     ("%python", config.python),
     ("%corpus", corpus),
     ("%examples", os.path.join(source, "docs", "examples")),
