@@ -1,0 +1,189 @@
+// The migraphx dialect, which is what MIGraphX hands to rocMLIR. Strides matter only in a
+// function's signature: inside it they describe how a value could be laid out, not what it is.
+#include "ir/import/import.h"
+
+// MIGraphX's own number for its boolean type, which the dialect writes as si8.
+enum { BOOL_TYPE = 0 };
+
+// The result has the operands' type, and holds 0 or 1.
+static Value *import_comparison(Import *op) {
+  return build_cast(op->b, import_elementwise(op), op->result.element);
+}
+
+static Value *import_where(Import *op) {
+  return build_select(op->b, cast_unless_same(op, op->x[0], ELEMENT_I1), op->x[1], op->x[2]);
+}
+
+static Value *import_clip(Import *op) {
+  return build_binary(op->b, OP_MIN, build_binary(op->b, OP_MAX, op->x[0], op->x[1]), op->x[2]);
+}
+
+static Value *import_relu(Import *op) {
+  return build_binary(op->b, OP_MAX, op->x[0], number_like(op, op->x[0], 0));
+}
+
+static Value *import_convert(Import *op) {
+  int64_t target = -1;
+  if (has_attribute(op, "target_type") && !integer_attribute(op, "target_type", &target))
+    return NULL;
+  bool is_to_bool = target == BOOL_TYPE && op->result.element == ELEMENT_I8;
+  Value *x = is_to_bool ? build_cast(op->b, op->x[0], ELEMENT_I1) : op->x[0];
+  return build_cast(op->b, x, op->result.element);
+}
+
+static Value *import_dot(Import *op) {
+  return build_matmul(op->b, op->x[0], op->x[1], op->result.element);
+}
+
+static Value *import_softmax(Import *op) {
+  int axis;
+  if (!axis_attribute(op, "axis", op->x[0]->type->rank, &axis))
+    return NULL;
+  return build_softmax(op->b, op->x[0], axis);
+}
+
+static Value *import_reduce(Import *op) {
+  Value *x = op->x[0];
+  int rank = x->type->rank;
+  Integers axes;
+  if (!integers_attribute(op, "axes", &axes))
+    return NULL;
+  if (!axes.count)
+    return import_error(op, "needs at least one axis");
+  for (int k = 0, axis; k < axes.count; k++) {
+    if (!resolve_axis(op, axes.items[k], rank, &axis))
+      return NULL;
+    x = build_reduce(op->b, (Reduction)op->rule->variant, x, axis);
+  }
+  return x;
+}
+
+static Value *import_mean(Import *op) {
+  Value *sum = import_reduce(op);
+  if (!sum)
+    return NULL;
+  const Expr *count = expr_div(op->pool, type_element_count(op->pool, op->x[0]->type),
+                               type_element_count(op->pool, sum->type));
+  // In f16, a long axis's count would round or overflow.
+  Element element = sum->type->element;
+  Element wide = element == ELEMENT_F16 || element == ELEMENT_BF16 ? ELEMENT_F32 : element;
+  if (wide != element) {
+    Value *x = build_cast(op->b, op->x[0], wide);
+    Import widened = *op;
+    widened.x = &x;
+    sum = import_reduce(&widened);
+  }
+  Value *divisor = cast_unless_same(op, build_index(op->b, ELEMENT_I64, count), wide);
+  return cast_unless_same(op, build_binary(op->b, OP_DIV, sum, divisor), element);
+}
+
+static Value *import_reshape(Import *op) {
+  return reshape_to_result(op, op->x[0]);
+}
+
+static Value *import_transpose(Import *op) {
+  Integers order;
+  return integers_attribute(op, "permutation", &order) ? transpose_by(op, &order) : NULL;
+}
+
+static Value *broadcast_to_result(const Import *op, Value *x) {
+  const Expr *dims[MAX_RANK];
+  written_numbers(op->parser, op->result.dims, op->result.rank, dims);
+  for (int axis = 0; axis < op->result.rank; axis++)
+    if (!dims[axis])
+      return import_error(op, "needs a static shape");
+  return build_broadcast(op->b, x, op->result.rank, dims);
+}
+
+static Value *import_multibroadcast(Import *op) {
+  return broadcast_to_result(op, op->x[0]);
+}
+
+// The operand's axes start at `axis` of the result.
+static Value *import_broadcast(Import *op) {
+  const Type *type = op->x[0]->type;
+  int rank = op->result.rank;
+  int first;
+  if (!axis_attribute(op, "axis", rank, &first))
+    return NULL;
+  const Expr *dims[MAX_RANK];
+  for (int axis = 0; axis < rank; axis++)
+    dims[axis] = axis >= first && axis < first + type->rank ? type->dims[axis - first]
+                                                            : expr_constant(op->pool, 1);
+  return broadcast_to_result(op, build_reshape(op->b, op->x[0], rank, dims));
+}
+
+// As in Python: a negative bound counts from the end, and any bound is clamped.
+static const Expr *slice_bound(const Import *op, int64_t number, const Expr *size) {
+  const Expr *bound = expr_constant(op->pool, number);
+  return expr_clamp(op->pool, number < 0 ? expr_add(op->pool, size, bound) : bound,
+                    expr_constant(op->pool, 0), size);
+}
+
+static Value *import_slice(Import *op) {
+  const Type *type = op->x[0]->type;
+  Integers axes, starts, ends;
+  if (!integers_attribute(op, "axes", &axes) || !integers_attribute(op, "starts", &starts) ||
+      !integers_attribute(op, "ends", &ends) || !expect_count(op, &starts, axes.count) ||
+      !expect_count(op, &ends, axes.count))
+    return NULL;
+  Slice slice;
+  const Expr *dims[MAX_RANK];
+  whole_slice(op, op->x[0], &slice, dims);
+  for (int k = 0, axis; k < axes.count; k++) {
+    if (!resolve_axis(op, axes.items[k], type->rank, &axis))
+      return NULL;
+    slice.starts[axis] = slice_bound(op, starts.items[k], type->dims[axis]);
+    const Expr *end = slice_bound(op, ends.items[k], type->dims[axis]);
+    dims[axis] = expr_sub(op->pool, end, slice.starts[axis]);
+  }
+  return build_slice(op->b, op->x[0], &slice, dims);
+}
+
+static Value *import_deref(Import *op) {
+  return import_error(op, "reads raw addresses, which cannot be kept inside a buffer; "
+                          "pass the pages as a tensor and gather them by their numbers");
+}
+
+const ImportRule migraphx_rules[] = {
+    {"migraphx.literal", import_constant, 0, 0, 0, {0}},
+    {"migraphx.convert", import_convert, 1, 1, 0, {0}},
+    {"migraphx.abs", import_elementwise, 1, 1, OP_ABS, {0}},
+    {"migraphx.ceil", import_elementwise, 1, 1, OP_CEIL, {0}},
+    {"migraphx.erf", import_elementwise, 1, 1, OP_ERF, {0}},
+    {"migraphx.exp", import_elementwise, 1, 1, OP_EXP, {0}},
+    {"migraphx.floor", import_elementwise, 1, 1, OP_FLOOR, {0}},
+    {"migraphx.log", import_elementwise, 1, 1, OP_LOG, {0}},
+    {"migraphx.neg", import_elementwise, 1, 1, OP_NEG, {0}},
+    {"migraphx.recip", import_reciprocal, 1, 1, 0, {0}},
+    {"migraphx.relu", import_relu, 1, 1, 0, {0}},
+    {"migraphx.rsqrt", import_rsqrt, 1, 1, 0, {0}},
+    {"migraphx.sigmoid", import_sigmoid, 1, 1, 0, {0}},
+    {"migraphx.sqrt", import_elementwise, 1, 1, OP_SQRT, {0}},
+    {"migraphx.tanh", import_elementwise, 1, 1, OP_TANH, {0}},
+    {"migraphx.add", import_elementwise, 2, 2, OP_ADD, {0}},
+    {"migraphx.div", import_elementwise, 2, 2, OP_DIV, {0}},
+    {"migraphx.max", import_elementwise, 2, 2, OP_MAX, {0}},
+    {"migraphx.min", import_elementwise, 2, 2, OP_MIN, {0}},
+    {"migraphx.mul", import_elementwise, 2, 2, OP_MUL, {0}},
+    {"migraphx.pow", import_elementwise, 2, 2, OP_POW, {0}},
+    {"migraphx.sub", import_elementwise, 2, 2, OP_SUB, {0}},
+    {"migraphx.equal", import_comparison, 2, 2, OP_EQ, {0}},
+    {"migraphx.greater", import_comparison, 2, 2, OP_GT, {0}},
+    {"migraphx.clip", import_clip, 3, 3, 0, {0}},
+    {"migraphx.where", import_where, 3, 3, 0, {0}},
+    {"migraphx.broadcast", import_broadcast, 1, 1, 0, {0}},
+    {"migraphx.flatten", import_reshape, 1, 1, 0, {0}},
+    {"migraphx.multibroadcast", import_multibroadcast, 1, 1, 0, {0}},
+    {"migraphx.reshape", import_reshape, 1, 1, 0, {0}},
+    {"migraphx.slice", import_slice, 1, 1, 0, {0}},
+    {"migraphx.transpose", import_transpose, 1, 1, 0, {0}},
+    {"migraphx.dot", import_dot, 2, 2, 0, {0}},
+    {"migraphx.quant_dot", import_dot, 2, 2, 0, {0}},
+    {"migraphx.reduce_max", import_reduce, 1, 1, REDUCE_MAX, {0}},
+    {"migraphx.reduce_mean", import_mean, 1, 1, REDUCE_SUM, {0}},
+    {"migraphx.reduce_sum", import_reduce, 1, 1, REDUCE_SUM, {0}},
+    {"migraphx.softmax", import_softmax, 1, 1, 0, {0}},
+    {"migraphx.deref", import_deref, 1, 1, 0, {0}},
+    {0},
+};

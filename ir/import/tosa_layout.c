@@ -1,0 +1,145 @@
+// TOSA's ops that only move elements.
+#include "ir/import/import.h"
+
+// A list is an operand in one version of TOSA and an attribute in another.
+static bool read_list(const Import *op, int position, const char *name, Integers *list) {
+  return position < op->count ? constant_integers(op, op->x[position], list)
+                              : integers_attribute(op, name, list);
+}
+
+static bool read_list_for_axes(const Import *op, int position, const char *name, Integers *list) {
+  return read_list(op, position, name, list) && expect_count(op, list, op->x[0]->type->rank);
+}
+
+static Value *import_reshape(Import *op) {
+  Integers shape;
+  if (!read_list(op, 1, "new_shape", &shape) || !expect_count(op, &shape, op->result.rank))
+    return NULL;
+  const Expr *dims[MAX_RANK];
+  int unknown = -1;
+  const Expr *known = expr_constant(op->pool, 1);
+  for (int axis = 0; axis < shape.count; axis++) {
+    dims[axis] = expr_constant(op->pool, shape.items[axis]);
+    if (shape.items[axis] == -1 && unknown < 0)
+      unknown = axis;
+    else
+      known = expr_mul(op->pool, known, dims[axis]);
+  }
+  if (unknown >= 0)
+    dims[unknown] = expr_div(op->pool, type_element_count(op->pool, op->x[0]->type), known);
+  return build_reshape(op->b, op->x[0], shape.count, dims);
+}
+
+static Value *import_transpose(Import *op) {
+  Integers order;
+  return read_list(op, 1, "perms", &order) ? transpose_by(op, &order) : NULL;
+}
+
+static Value *import_slice(Import *op) {
+  Integers starts, sizes;
+  if (!read_list_for_axes(op, 1, "start", &starts) || !read_list_for_axes(op, 2, "size", &sizes))
+    return NULL;
+  Slice slice;
+  const Expr *dims[MAX_RANK];
+  whole_slice(op, op->x[0], &slice, dims);
+  for (int axis = 0; axis < starts.count; axis++) {
+    slice.starts[axis] = expr_constant(op->pool, starts.items[axis]);
+    dims[axis] = sizes.items[axis] == -1 ? expr_sub(op->pool, dims[axis], slice.starts[axis])
+                                         : expr_constant(op->pool, sizes.items[axis]);
+  }
+  return build_slice(op->b, op->x[0], &slice, dims);
+}
+
+static Value *import_reverse(Import *op) {
+  int axis;
+  if (!axis_attribute(op, "axis", op->x[0]->type->rank, &axis))
+    return NULL;
+  Slice slice;
+  const Expr *dims[MAX_RANK];
+  whole_slice(op, op->x[0], &slice, dims);
+  slice.starts[axis] = expr_offset(op->pool, dims[axis], -1);
+  slice.steps[axis] = -1;
+  return build_slice(op->b, op->x[0], &slice, dims);
+}
+
+static Value *import_tile(Import *op) {
+  const Type *type = op->x[0]->type;
+  Integers multiples;
+  if (!read_list_for_axes(op, 1, "multiples", &multiples))
+    return NULL;
+  const Expr *dims[MAX_RANK], *indices[MAX_RANK];
+  bool is_broadcast = true;
+  for (int axis = 0; axis < type->rank; axis++) {
+    if (multiples.items[axis] < 0 || multiples.items[axis] > INT32_MAX)
+      return import_error(op, "needs multiples from 0 to %d", INT32_MAX);
+    is_broadcast &= multiples.items[axis] == 1 || expr_equals(type->dims[axis], 1);
+    dims[axis] = expr_scale(op->pool, type->dims[axis], multiples.items[axis]);
+    indices[axis] = expr_mod(op->pool, expr_index(op->pool, axis, dims[axis]), type->dims[axis]);
+  }
+  return is_broadcast ? build_broadcast(op->b, op->x[0], type->rank, dims)
+                      : build_view(op->b, op->x[0], type->rank, dims, indices);
+}
+
+static Value *import_concat(Import *op) {
+  int axis;
+  if (!axis_attribute(op, "axis", op->x[0]->type->rank, &axis))
+    return NULL;
+  return build_concat(op->b, op->x, op->count, axis);
+}
+
+static Value *pad_axis(const Import *op, Value *x, Value *fill, int axis, const int64_t widths[2]) {
+  Value *parts[3];
+  int count = 0;
+  for (int side = 0; side < 2; side++) {
+    Type border = *x->type;
+    border.dims[axis] = expr_constant(op->pool, widths[side]);
+    if (side)
+      parts[count++] = x;
+    if (widths[side] && !(parts[count++] = build_broadcast(op->b, fill, border.rank, border.dims)))
+      return NULL;
+  }
+  return count == 1 ? x : build_concat(op->b, parts, count, axis);
+}
+
+static Value *import_pad(Import *op) {
+  Value *x = op->x[0];
+  int rank = x->type->rank;
+  Integers widths;
+  if (!constant_integers(op, op->x[1], &widths) || !expect_count(op, &widths, 2 * rank))
+    return NULL;
+  if (op->count == 2 && (has_attribute(op, "quantization_info") || has_attribute(op, "input_zp")))
+    return import_error(op, "with a zero point needs its fill as an operand");
+  Value *fill = op->count == 3 ? build_reshape(op->b, op->x[2], 0, NULL) : number_like(op, x, 0);
+  for (int axis = 0; x && axis < rank; axis++)
+    x = pad_axis(op, x, fill, axis, &widths.items[2 * axis]);
+  return fill ? x : NULL;
+}
+
+// result[n, w, c] is values[n, indices[n, w], c].
+static Value *import_gather(Import *op) {
+  const Type *values = op->x[0]->type, *indices = op->x[1]->type;
+  if (values->rank != 3 || indices->rank != 2 || element_info[indices->element].is_float)
+    return import_error(op, "takes values of rank 3 and integer indices of rank 2");
+  const Expr *batch =
+      build_same_size(op->b, values->dims[0], indices->dims[0], "the batches of a gather");
+  if (!batch)
+    return NULL;
+  const Expr *dims[] = {batch, indices->dims[1], values->dims[2]};
+  const Expr *index[3];
+  for (int axis = 0; axis < 3; axis++)
+    index[axis] = expr_index(op->pool, axis, dims[axis]);
+  index[1] = expr_load(op->pool, op->x[1], index);
+  return build_view(op->b, op->x[0], 3, dims, index);
+}
+
+const ImportRule tosa_layout_rules[] = {
+    {"tosa.concat", import_concat, 1, ANY_NUMBER, 0, {0}},
+    {"tosa.gather", import_gather, 2, 2, 0, {0}},
+    {"tosa.pad", import_pad, 2, 3, 0, {0}},
+    {"tosa.reshape", import_reshape, 1, 2, 0, {0}},
+    {"tosa.reverse", import_reverse, 1, 1, 0, {0}},
+    {"tosa.slice", import_slice, 1, 3, 0, {0}},
+    {"tosa.tile", import_tile, 1, 2, 0, {0}},
+    {"tosa.transpose", import_transpose, 1, 2, 0, {0}},
+    {0},
+};

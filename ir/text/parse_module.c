@@ -1,0 +1,248 @@
+// Files, modules and functions, in MLIR's custom and generic forms.
+#include "ir/text/parser.h"
+#include "ir/text/text.h"
+
+#include <string.h>
+
+typedef struct Signature {
+  WrittenTypes arguments; // of the generic form, which writes them twice
+  WrittenTypes results;
+  bool has_results;
+} Signature;
+
+static bool begin_function(Parser *p, const char *name, Location location) {
+  void **slot = table_slot(&p->function_names, name, strlen(name));
+  if (*slot)
+    return PARSER_ERROR(p, location, "there is already a function named '%s'", name);
+  Function *function = function_create(p->module, name, location);
+  if (!function)
+    return false;
+  *slot = function;
+  p->builder = builder_at_end(function, location);
+  p->symbols = (Table){.arena = p->scratch};
+  return true;
+}
+
+// Reads `(%name: type {attributes} loc(...), ...)`.
+static bool parse_arguments(Parser *p) {
+  Lexer *lexer = &p->lexer;
+  List list = list_between(lexer, "(", ")");
+  while (list_next(&list)) {
+    p->builder.location = lexer_location(lexer);
+    Span name;
+    WrittenType type;
+    if (!expect_name(lexer, '%', &name) || !expect_mark(lexer, ":") ||
+        !parse_type(p, lexer, &type) || !skip_annotations(lexer))
+      return false;
+    const Expr *dims[MAX_RANK], *strides[MAX_RANK];
+    written_numbers(p, type.dims, type.rank, dims);
+    written_numbers(p, type.strides, type.rank, strides);
+    Value *value = build_argument(&p->builder, type.element, type.rank, dims,
+                                  type.has_strides ? strides : NULL);
+    if (!value || !define_symbol(p, name, (Symbol){.values = value, .count = 1}))
+      return false;
+  }
+  return list.ok;
+}
+
+static bool parse_returned_values(Parser *p) {
+  Lexer *lexer = &p->lexer;
+  Values *values = &p->operands;
+  if (accept_word(lexer, "func.return") || accept_word(lexer, "return"))
+    return parse_values(p) && parse_types_of(p, values->items, values->count);
+  if (!accept_mark(lexer, "\"func.return\""))
+    return expected(lexer, "an op or 'return'");
+  p->types.count = 0;
+  return expect_mark(lexer, "(") && parse_values(p) && expect_mark(lexer, ")") &&
+         skip_annotations(lexer) && expect_mark(lexer, ":") &&
+         parse_type_group(p, lexer, &p->types) && expect_mark(lexer, "->") && skip_group(lexer) &&
+         check_types(p, values->items, values->count, p->types.items, p->types.count);
+}
+
+static bool parse_return(Parser *p, const Signature *signature) {
+  p->builder.location = lexer_location(&p->lexer);
+  if (!parse_returned_values(p) || !skip_location(&p->lexer))
+    return false;
+  size_t count = p->operands.count;
+  const WrittenTypes *declared = &signature->results;
+  if (signature->has_results && declared->count != count)
+    return PARSER_ERROR(p, p->builder.location,
+                        "this returns %zu values, and the signature has %zu", count,
+                        declared->count);
+  Layout *layouts = NEW(p->scratch, Layout, count);
+  for (size_t k = 0; k < declared->count; k++) {
+    WrittenType type = declared->items[k];
+    type.has_shape = true;
+    if (!check_type(p, p->operands.items[k]->type, &type, "the returned value"))
+      return false;
+    if (type.has_strides)
+      layouts[k].strides = written_numbers(p, type.strides, type.rank,
+                                           NEW(p->module->arena, const Expr *, MAX_RANK));
+  }
+  return build_return(&p->builder, p->operands.items, layouts, (int)count);
+}
+
+static bool parse_body(Parser *p, const Signature *signature) {
+  return parse_ops(p) && parse_return(p, signature) && expect_mark(&p->lexer, "}");
+}
+
+static bool parse_symbol_name(Parser *p, const char **name) {
+  Lexer *lexer = &p->lexer;
+  if (lexer->at[0] == '@' && lexer->at[1] == '"')
+    return accept_mark(lexer, "@") && expect_text(lexer, p->module->arena, name);
+  Span span;
+  if (!expect_name(lexer, '@', &span))
+    return false;
+  char *copy = NEW(p->module->arena, char, span.size);
+  *name = memcpy(copy, span.text + 1, span.size - 1);
+  return true;
+}
+
+static bool skip_attribute_clause(Lexer *lexer) {
+  return !accept_word(lexer, "attributes") || skip_group(lexer);
+}
+
+static bool parse_function(Parser *p, Location location) {
+  Lexer *lexer = &p->lexer;
+  (void)(accept_word(lexer, "public") || accept_word(lexer, "private") ||
+         accept_word(lexer, "nested"));
+  const char *name;
+  if (!parse_symbol_name(p, &name) || !begin_function(p, name, location) || !parse_arguments(p))
+    return false;
+  Signature signature = {.has_results = accept_mark(lexer, "->")};
+  return (!signature.has_results || parse_type_group(p, lexer, &signature.results)) &&
+         skip_attribute_clause(lexer) && expect_mark(lexer, "{") && parse_body(p, &signature);
+}
+
+// Reads what follows the name of a generic module or function, and sets `inside` to its region.
+static bool parse_generic_shell(Parser *p, Attributes *attributes, Lexer *inside) {
+  Lexer *lexer = &p->lexer;
+  if (!expect_mark(lexer, "(") || !expect_mark(lexer, ")") ||
+      (accept_mark(lexer, "<") && !(parse_attributes(p, attributes) && expect_mark(lexer, ">"))))
+    return false;
+  *inside = *lexer;
+  return expect_mark(inside, "(") && expect_mark(inside, "{") && skip_group(lexer) &&
+         parse_attributes(p, attributes) && expect_mark(lexer, ":") && skip_group(lexer) &&
+         expect_mark(lexer, "->") && skip_group(lexer);
+}
+
+// Reads `^bb0(arguments):`, where there is one.
+static bool parse_block_label(Parser *p, bool takes_arguments) {
+  Lexer *lexer = &p->lexer;
+  return *lexer->at != '^' ||
+         (expect_name(lexer, '^', &(Span){0}) &&
+          (!takes_arguments || *lexer->at != '(' || parse_arguments(p)) && expect_mark(lexer, ":"));
+}
+
+static bool parse_generic_function(Parser *p, Location location) {
+  Attributes attributes = {0};
+  Lexer inside, name_at, type_at;
+  if (!parse_generic_shell(p, &attributes, &inside))
+    return false;
+  if (!find_attribute(p, &attributes, "sym_name", &name_at) ||
+      !find_attribute(p, &attributes, "function_type", &type_at))
+    return PARSER_ERROR(p, location, "a function needs 'sym_name' and 'function_type'");
+  Lexer after = p->lexer;
+  p->lexer = inside;
+  const char *name;
+  Signature signature = {.has_results = true};
+  if (!expect_text(&name_at, p->module->arena, &name) ||
+      !parse_type_group(p, &type_at, &signature.arguments) || !expect_mark(&type_at, "->") ||
+      !parse_type_group(p, &type_at, &signature.results) || !begin_function(p, name, location) ||
+      !parse_block_label(p, true))
+    return false;
+  const Block *body = &p->builder.function->body;
+  if (!check_types(p, body->arguments.items, body->arguments.count, signature.arguments.items,
+                   signature.arguments.count) ||
+      !parse_body(p, &signature) || !expect_mark(&p->lexer, ")"))
+    return false;
+  p->lexer = after;
+  return true;
+}
+
+static bool parse_item(Parser *p);
+
+// Reads a module's items and its closing brace.
+static bool parse_items(Parser *p) {
+  enum { MAX_MODULE_NESTING = 8 };
+  if (p->depth == MAX_MODULE_NESTING)
+    return LEXER_ERROR(&p->lexer, "modules nest more than %d deep", MAX_MODULE_NESTING);
+  p->depth++;
+  while (!accept_mark(&p->lexer, "}"))
+    if (!parse_item(p))
+      return false;
+  p->depth--;
+  return true;
+}
+
+static bool parse_inner_module(Parser *p) {
+  Lexer *lexer = &p->lexer;
+  const char *name;
+  return (*lexer->at != '@' || parse_symbol_name(p, &name)) && skip_attribute_clause(lexer) &&
+         expect_mark(lexer, "{") && parse_items(p);
+}
+
+static bool parse_generic_module(Parser *p) {
+  Lexer inside;
+  if (!parse_generic_shell(p, &(Attributes){0}, &inside))
+    return false;
+  Lexer after = p->lexer;
+  p->lexer = inside;
+  if (!parse_block_label(p, false) || !parse_items(p) || !expect_mark(&p->lexer, ")"))
+    return false;
+  p->lexer = after;
+  return true;
+}
+
+static bool parse_item(Parser *p) {
+  Lexer *lexer = &p->lexer;
+  Location location = lexer_location(lexer);
+  bool ok;
+  if (accept_word(lexer, "func.func"))
+    ok = parse_function(p, location);
+  else if (accept_mark(lexer, "\"func.func\""))
+    ok = parse_generic_function(p, location);
+  else if (accept_word(lexer, "module") || accept_word(lexer, "builtin.module"))
+    ok = parse_inner_module(p);
+  else if (accept_mark(lexer, "\"builtin.module\""))
+    ok = parse_generic_module(p);
+  else
+    ok = expected(lexer, p->depth ? "'func.func' or '}'" : "'func.func' or 'module'");
+  return ok && skip_location(lexer);
+}
+
+static bool parse_file(Parser *p) {
+  Lexer *lexer = &p->lexer;
+  while (!lexer_at_end(lexer)) {
+    bool ok;
+    if (*lexer->at == '#' || *lexer->at == '!')
+      ok = parse_alias(p);
+    else if (strncmp(lexer->at, "{-#", 3) == 0)
+      ok = skip_resources(p);
+    else
+      ok = parse_item(p);
+    if (!ok)
+      return false;
+  }
+  return true;
+}
+
+Module *parse_module(Context *context, const Source *source) {
+  Module *module = module_create(context);
+  Arena *scratch = arena_create(context);
+  Table empty = {.arena = scratch};
+  Parser parser = {
+      .lexer = lexer_start(context, source_copy(module->arena, source)),
+      .scratch = scratch,
+      .module = module,
+      .function_names = empty,
+      .aliases = empty,
+      .ops = empty,
+      .shared_elements = empty,
+  };
+  bool ok = parse_file(&parser);
+  arena_destroy(scratch);
+  if (!ok)
+    arena_destroy(module->arena);
+  return ok ? module : NULL;
+}

@@ -1,0 +1,350 @@
+// The attn dialect's ops that bind indices, and the mask, which reads them.
+#include "ir/mask_string.h"
+#include "ir/text/native.h"
+#include "ir/text/number.h"
+#include "ir/text/printer.h"
+
+#include <math.h>
+#include <string.h>
+
+// Opens a scope, and reads `(%a, %b, ...)`: names for at least `least` of the symbols, in order.
+static bool parse_binders(Parser *p, const Symbol *symbols, size_t least, size_t most) {
+  Lexer *lexer = &p->lexer;
+  Lexer start = *lexer;
+  p->region = ++p->region_count;
+  List list = list_between(lexer, "(", ")");
+  while (list_next(&list) && list.count <= most) {
+    Span name;
+    WrittenType type;
+    const Symbol *symbol = &symbols[list.count - 1];
+    if (!expect_name(lexer, '%', &name) || !define_symbol(p, name, *symbol))
+      return false;
+    if (symbol->values && accept_mark(lexer, ":") &&
+        !(parse_type(p, lexer, &type) &&
+          check_type(p, symbol->values->type, &type, "the argument")))
+      return false;
+  }
+  if (list.ok && (list.count < least || list.count > most))
+    return least == most ? LEXER_ERROR(&start, "expected %zu names here", most)
+                         : LEXER_ERROR(&start, "expected from %zu to %zu names here", least, most);
+  return list.ok;
+}
+
+enum { MAX_YIELDS = 2 };
+
+typedef struct Yield {
+  Value *values[MAX_YIELDS];
+  size_t count;
+} Yield;
+
+// Reads `{ ops attn.yield values }`. Numbers among the values get the element type.
+static bool parse_body(Parser *p, Element element, Yield *yield) {
+  Lexer *lexer = &p->lexer;
+  if (!expect_mark(lexer, "{") || !parse_ops(p))
+    return false;
+  p->builder.location = lexer_location(lexer);
+  if (!expect_word(lexer, "attn.yield"))
+    return false;
+  for (yield->count = 0; yield->count < MAX_YIELDS && (!yield->count || accept_mark(lexer, ","));)
+    if (!(yield->values[yield->count++] = parse_operand_or_number(p, element)))
+      return false;
+  return parse_types_of(p, yield->values, yield->count) && skip_location(lexer) &&
+         expect_mark(lexer, "}");
+}
+
+static Value *close_region(Parser *p, const Builder *outer, Op *op, const Yield *yield) {
+  p->region = 0;
+  p->builder = *outer;
+  return build_yield(&p->builder, op, yield->values, (int)yield->count);
+}
+
+Value *parse_view(Parser *p, Statement *s) {
+  Value *x = parse_operand(p);
+  Shape shape;
+  if (!x || !parse_optional_shape(p, &shape) || !parse_result_types(p, s) ||
+      !complete_shape(p, s, false, &shape))
+    return NULL;
+  Symbol symbols[MAX_RANK];
+  size_t rank = (size_t)shape.rank;
+  for (int k = 0; k < shape.rank; k++)
+    symbols[k] = (Symbol){.count = 1, .index = expr_index(p->module->exprs, k, shape.dims[k])};
+  const Expr *indices[MAX_RANK];
+  if (!parse_binders(p, symbols, rank, rank) || !expect_mark(&p->lexer, "->") ||
+      !parse_subscripts(p, x, indices))
+    return NULL;
+  p->region = 0;
+  return build_view(&p->builder, x, shape.rank, shape.dims, indices);
+}
+
+static bool parse_map_reduction(Parser *p, void *data) {
+  return parse_reduction(p, &((Map *)data)->reduction);
+}
+
+static bool parse_map_extent(Parser *p, void *data) {
+  return (((Map *)data)->extent = parse_expr(p)) != NULL;
+}
+
+Value *parse_map(Parser *p, Statement *s) {
+  static const Option options[] = {
+      {"reduce", parse_map_reduction}, {"extent", parse_map_extent}, {0}};
+  Shape shape;
+  Map map = {0};
+  if (!parse_optional_shape(p, &shape) || !parse_options(p, options, &map) ||
+      !parse_result_types(p, s) || (!s->type_count && !expected(&p->lexer, "the result's type")) ||
+      !complete_shape(p, s, false, &shape))
+    return NULL;
+  if ((map.reduction == REDUCE_NONE) != !map.extent || (map.extent && map.extent->has_load)) {
+    (void)PARSER_ERROR(p, p->builder.location,
+                       "'reduce' goes with an 'extent' made of numbers and dims");
+    return NULL;
+  }
+  Builder outer = p->builder;
+  Element element = s->types[0].element;
+  Op *op =
+      begin_map(&outer, type_get(p->module, element, shape.rank, shape.dims), map, &p->builder);
+  if (!op)
+    return NULL;
+  Symbol symbols[MAX_RANK + 1];
+  size_t count = op->region->arguments.count;
+  for (int k = 0; k < (int)count; k++) {
+    const Expr *index =
+        expr_index(p->module->exprs, k, k < shape.rank ? shape.dims[k] : map.extent);
+    symbols[k] = (Symbol){.values = op->region->arguments.items[k], .count = 1, .index = index};
+  }
+  Yield yield;
+  if (!parse_binders(p, symbols, count, count) || !parse_body(p, element, &yield))
+    return NULL;
+  return close_region(p, &outer, op, &yield);
+}
+
+typedef struct AttentionOptions {
+  AttentionParts parts;
+  Lexer scale; // read inside the region
+  const char *mask;
+  Location mask_location;
+  Value *lengths, *sinks;
+} AttentionOptions;
+
+static bool parse_scale(Parser *p, void *data) {
+  ((AttentionOptions *)data)->scale = p->lexer;
+  return accept_number(&p->lexer) || parse_value(p);
+}
+
+static bool parse_mask_string(Parser *p, void *data) {
+  AttentionOptions *options = data;
+  options->mask_location = lexer_location(&p->lexer);
+  return expect_text(&p->lexer, p->scratch, &options->mask);
+}
+
+static Value *parse_list_value(Parser *p, const char *what) {
+  Lexer start = p->lexer;
+  Value *value = parse_value(p);
+  return value && (value->type->rank == 1 || expected(&start, what)) ? value : NULL;
+}
+
+static bool parse_lengths(Parser *p, void *data) {
+  return (((AttentionOptions *)data)->lengths =
+              parse_list_value(p, "a tensor with one length for each sequence")) != NULL;
+}
+
+static bool parse_sinks(Parser *p, void *data) {
+  return (((AttentionOptions *)data)->sinks =
+              parse_list_value(p, "a tensor with one logit for each head")) != NULL;
+}
+
+static bool parse_query_starts(Parser *p, void *data) {
+  return (((AttentionOptions *)data)->parts.query_starts = parse_value(p)) != NULL;
+}
+
+static bool parse_key_starts(Parser *p, void *data) {
+  return (((AttentionOptions *)data)->parts.key_starts = parse_value(p)) != NULL;
+}
+
+static const Option attention_options[] = {
+    {"scale", parse_scale},
+    {"mask", parse_mask_string},
+    {"key_lengths", parse_lengths},
+    {"sinks", parse_sinks},
+    {"query_starts", parse_query_starts},
+    {"key_starts", parse_key_starts},
+    {0},
+};
+
+static Value *as_f32(Builder *b, Value *x) {
+  return x && x->type->element != ELEMENT_F32 ? build_cast(b, x, ELEMENT_F32) : x;
+}
+
+static Value *build_given_scale(Parser *p, const Lexer *written) {
+  Lexer resume = p->lexer;
+  p->lexer = *written;
+  p->region = ++p->region_count;
+  Value *scale = as_f32(&p->builder, parse_operand_or_number(p, ELEMENT_F32));
+  p->lexer = resume;
+  return scale;
+}
+
+static Value *build_default_scale(Builder *b, const Expr *head_dim) {
+  if (expr_is_constant(head_dim))
+    return build_float(b, ELEMENT_F32, 1 / sqrt((double)head_dim->number));
+  Value *root = build_unary(b, OP_SQRT, as_f32(b, build_index(b, ELEMENT_I32, head_dim)));
+  return build_binary(b, OP_DIV, build_float(b, ELEMENT_F32, 1), root);
+}
+
+static bool parse_score_region(Parser *p, const Op *op, const Expr *const *indices, Yield *yield) {
+  Symbol symbols[1 + SCORE_INDEX_COUNT] = {{.values = yield->values[0], .count = 1}};
+  for (int k = 0; k < SCORE_INDEX_COUNT; k++)
+    symbols[k + 1] =
+        (Symbol){.values = op->region->arguments.items[k], .count = 1, .index = indices[k]};
+  return parse_binders(p, symbols, 1, COUNT_OF(symbols)) && parse_body(p, ELEMENT_F32, yield);
+}
+
+// Loads list[index], where the list has an element for each value of the index.
+static Value *load_each(Builder *b, Value *list, const Expr *index, const char *what) {
+  const Expr *extent =
+      index->kind == EXPR_INDEX ? index->operands[0] : expr_constant(b->function->module->exprs, 1);
+  return build_same_size(b, extent, list->type->dims[0], what) ? build_load(b, list, &index) : NULL;
+}
+
+static bool apply_options(Parser *p, const Op *op, const AttentionOptions *options,
+                          const Expr *const *indices, Yield *yield) {
+  Builder *b = &p->builder;
+  Value **logit = &yield->values[0];
+  Value *length = NULL;
+  b->location = op->location;
+  if (options->lengths) {
+    length = load_each(b, options->lengths, indices[SCORE_BATCH], "the batch and 'key_lengths'");
+    Value *is_kept = build_binary(b, OP_LT, op->region->arguments.items[SCORE_KEY], length);
+    if (!(*logit = build_select(b, is_kept, *logit, build_float(b, ELEMENT_F32, -INFINITY))))
+      return false;
+  }
+  if (options->sinks) {
+    if (yield->count > 1)
+      return PARSER_ERROR(p, op->location, "the region yields a sink, and 'sinks' gives another");
+    Value *sink = load_each(b, options->sinks, indices[SCORE_HEAD], "the heads and 'sinks'");
+    if (!(yield->values[yield->count++] = as_f32(b, sink)))
+      return false;
+  }
+  if (options->mask) {
+    b->location = options->mask_location;
+    *logit = build_mask_string(b, options->mask, strlen(options->mask), *logit, length);
+  }
+  return *logit != NULL;
+}
+
+static bool parse_attention_head(Parser *p, Statement *s, AttentionOptions *options) {
+  Lexer *lexer = &p->lexer;
+  AttentionParts *parts = &options->parts;
+  if (!(parts->q = parse_operand(p)) || !expect_mark(lexer, ",") ||
+      !(parts->k = parse_operand(p)) || !expect_mark(lexer, ",") ||
+      !(parts->v = parse_operand(p)) || !parse_options(p, attention_options, options) ||
+      !parse_result_types(p, s))
+    return false;
+  parts->element = result_element(s, 0, parts->v->type->element);
+  parts->has_lse = s->result_count > 1;
+  parts->lse_element = result_element(s, 1, ELEMENT_F32);
+  return true;
+}
+
+Value *parse_attention(Parser *p, Statement *s) {
+  AttentionOptions options = {0};
+  Builder outer = p->builder;
+  Builder *b = &p->builder;
+  Op *op = parse_attention_head(p, s, &options) ? begin_attention(&outer, &options.parts, b) : NULL;
+  if (!op)
+    return NULL;
+  const Expr *indices[SCORE_INDEX_COUNT];
+  attention_indices(p->module, op, indices);
+  bool has_region = *p->lexer.at == '(';
+  Yield yield = {{op->region->arguments.items[SCORE_ARGUMENT]}, 1};
+  if (options.scale.at || !has_region) {
+    Value *scale = options.scale.at ? build_given_scale(p, &options.scale)
+                                    : build_default_scale(b, options.parts.q->type->dims[3]);
+    if (!(yield.values[0] = build_binary(b, OP_MUL, yield.values[0], scale)))
+      return NULL;
+  }
+  if ((has_region && !parse_score_region(p, op, indices, &yield)) ||
+      !apply_options(p, op, &options, indices, &yield))
+    return NULL;
+  return close_region(p, &outer, op, &yield);
+}
+
+// Reads `none`, or `[begin, end)` with `or` between ranges.
+static bool parse_key_set(Parser *p, KeySet *set) {
+  Lexer *lexer = &p->lexer;
+  *set = (KeySet){0};
+  if (accept_word(lexer, "none"))
+    return true;
+  do {
+    if (set->count == MAX_KEY_RANGES)
+      return LEXER_ERROR(lexer, "a mask has at most %d ranges", MAX_KEY_RANGES);
+    int k = set->count++;
+    if (!expect_mark(lexer, "[") || !(set->begin[k] = parse_expr(p)) || !expect_mark(lexer, ",") ||
+        !(set->end[k] = parse_expr(p)) || !expect_mark(lexer, ")"))
+      return false;
+  } while (accept_word(lexer, "or"));
+  return true;
+}
+
+static bool parse_mask_names(Parser *p, void *data) {
+  List list = list_between(&p->lexer, "[", "]");
+  while (list_next(&list)) {
+    size_t bit = 0;
+    while (bit < MASK_NAME_COUNT && !accept_word(&p->lexer, mask_names[bit]))
+      bit++;
+    if (bit == MASK_NAME_COUNT)
+      return expected(&p->lexer, "causal, kv_cache or sliding_window");
+    ((Mask *)data)->names |= 1U << bit;
+  }
+  return list.ok;
+}
+
+// Reads `%len[%b]`, and `clip [min, max]` if it follows.
+static bool parse_sequence_length(Parser *p, SequenceLength *length) {
+  Lexer *lexer = &p->lexer;
+  Lexer start = *lexer;
+  if (!(length->element = parse_expr(p)))
+    return false;
+  if (length->element->kind != EXPR_LOAD)
+    return expected(&start, "an element of a tensor");
+  Element element = length->element->tensor->type->element;
+  length->min = element_min(element);
+  length->max = element_max(element);
+  return !accept_word(lexer, "clip") ||
+         (expect_mark(lexer, "[") && expect_integer(lexer, &length->min) &&
+          expect_mark(lexer, ",") && expect_integer(lexer, &length->max) &&
+          expect_mark(lexer, "]"));
+}
+
+static bool parse_mask_lengths(Parser *p, void *data) {
+  VECTOR(SequenceLength) lengths = {0};
+  List list = list_between(&p->lexer, "[", "]");
+  while (list_next(&list)) {
+    SequenceLength length;
+    if (!parse_sequence_length(p, &length))
+      return false;
+    PUSH(p->module->arena, lengths, length);
+  }
+  Mask *mask = data;
+  mask->lengths = lengths.items;
+  mask->length_count = (int)lengths.count;
+  return list.ok;
+}
+
+Value *parse_mask(Parser *p, Statement *s) {
+  static const Option options[] = {
+      {"names", parse_mask_names}, {"lengths", parse_mask_lengths}, {0}};
+  Lexer *lexer = &p->lexer;
+  Mask *mask = NEW(p->module->arena, Mask, 1);
+  Value *predicate = NULL;
+  if ((*lexer->at == '%' && !(predicate = parse_operand(p))) || !expect_word(lexer, "keys") ||
+      !parse_key_set(p, &mask->visible))
+    return NULL;
+  mask->certain = predicate ? (KeySet){0} : mask->visible;
+  Scalar fill;
+  if ((predicate && accept_word(lexer, "certain") && !parse_key_set(p, &mask->certain)) ||
+      !expect_word(lexer, "fill") || !parse_number(lexer, ELEMENT_F64, &fill) ||
+      !parse_options(p, options, mask) || !parse_result_types(p, s))
+    return NULL;
+  mask->fill = fill.f;
+  return build_mask(&p->builder, mask, predicate);
+}

@@ -1,0 +1,209 @@
+// Functions, blocks, types and the names of values.
+#include "ir/text/lexer.h"
+#include "ir/text/printer.h"
+#include "ir/text/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void print_extent(Text *text, const Expr *e) {
+  if (e && expr_is_constant(e))
+    text_format(text, "%" PRId64, e->number);
+  else
+    text_append(text, "?", 1);
+}
+
+void print_type(Text *text, const Type *type, const Expr *const *strides) {
+  const char *element = element_info[type->element].name;
+  if (!type->rank) {
+    text_format(text, "%s", element);
+    return;
+  }
+  text_format(text, "tensor<");
+  for (int axis = 0; axis < type->rank; axis++) {
+    print_extent(text, type->dims[axis]);
+    text_append(text, "x", 1);
+  }
+  text_format(text, "%s", element);
+  for (int axis = 0; strides && axis < type->rank; axis++) {
+    text_format(text, "%s", axis ? ", " : ", strided<[");
+    print_extent(text, strides[axis]);
+  }
+  text_format(text, "%s", strides ? "]>>" : ">");
+}
+
+void print_words(Printer *p, const char *words) {
+  text_append(p->text, words, strlen(words));
+}
+
+void print_name(Printer *p, ValueName name) {
+  text_format(p->text, "%%%s", name.word ? name.word : "");
+  if (name.number >= 0)
+    text_format(p->text, "%d", name.number);
+}
+
+void print_value(Printer *p, const Value *value) {
+  print_name(p, p->names[value->id]);
+}
+
+static void print_leaf(void *data, Text *text, const Expr *leaf) {
+  Printer *p = data;
+  if (leaf->kind == EXPR_LOAD) {
+    print_value(p, leaf->tensor);
+  } else if (leaf->kind == EXPR_INDEX) {
+    print_name(p, binder_name(p->binder, (int)leaf->number));
+  } else {
+    Size size = p->function->sizes.items[leaf->number];
+    text_format(text, "%s(%%arg%d, %d)", size.is_stride ? "stride" : "dim", size.argument,
+                size.axis);
+  }
+}
+
+void print_expr(Printer *p, const Expr *e) {
+  expr_print(p->text, e, print_leaf, p);
+}
+
+// Bytes outside ASCII are escaped, as MLIR does.
+static void print_string(Printer *p, const char *string) {
+  print_words(p, "\"");
+  for (const char *at = string; *at; at++) {
+    unsigned char byte = (unsigned char)*at;
+    if (byte < ' ' || byte > '~' || byte == '"' || byte == '\\')
+      text_format(p->text, "\\%02X", byte);
+    else
+      text_append(p->text, at, 1);
+  }
+  print_words(p, "\"");
+}
+
+static void note_uses(Printer *p, const Block *block) {
+  for (size_t k = 0; k < block->ops.count; k++) {
+    const Op *op = block->ops.items[k];
+    for (int position = 0; position < op->operand_count + op->capture_count; position++) {
+      ValueName *name = &p->names[op->operands[position]->id];
+      *(prints_as_literal(op, position) ? &name->is_literal : &name->is_named) = true;
+    }
+    if (op->region)
+      note_uses(p, op->region);
+  }
+  for (size_t k = 0; k < block->results.count; k++)
+    p->names[block->results.items[k]->id].is_named = true;
+}
+
+static void print_op(Printer *p, const Op *op, int indent) {
+  text_format(p->text, "%*s", indent, "");
+  for (int k = 0; k < op->result_count; k++) {
+    p->names[op->results[k].id].number = p->next_number++;
+    print_words(p, k ? ", " : "");
+    print_value(p, &op->results[k]);
+  }
+  text_format(p->text, " = attn.%s", op_info[op->kind].name);
+  print_op_syntax(p, op);
+  print_words(p, "\n");
+}
+
+void print_block(Printer *p, const Block *block, int indent, const char *last_word) {
+  for (size_t k = 0; k < block->ops.count; k++) {
+    const Op *op = block->ops.items[k];
+    ValueName name = p->names[op->results[0].id];
+    if (name.is_named || !name.is_literal)
+      print_op(p, op, indent);
+  }
+  text_format(p->text, "%*s%s", indent, "", last_word);
+  for (size_t k = 0; k < block->results.count; k++) {
+    print_words(p, k ? ", " : " ");
+    print_value(p, block->results.items[k]);
+  }
+  print_words(p, "\n");
+}
+
+static void print_symbol_name(Printer *p, const char *name) {
+  print_words(p, "@");
+  size_t word_size = peek_word(&(Lexer){.at = name}).size;
+  if (word_size && !name[word_size])
+    print_words(p, name);
+  else
+    print_string(p, name);
+}
+
+// A dim that is read at launch stays `?`, even when a requirement has fixed it.
+static void print_arguments(Printer *p) {
+  const Function *function = p->function;
+  size_t count = function->body.arguments.count;
+  Type *types = NEW(p->text->arena, Type, count);
+  for (size_t k = 0; k < count; k++)
+    types[k] = *function->body.arguments.items[k]->type;
+  for (size_t k = 0; k < function->sizes.count; k++) {
+    Size size = function->sizes.items[k];
+    if (!size.is_stride)
+      types[size.argument].dims[size.axis] = NULL;
+  }
+  for (size_t k = 0; k < count; k++) {
+    p->names[function->body.arguments.items[k]->id] = (ValueName){.word = "arg", .number = (int)k};
+    text_format(p->text, "%s%%arg%zu: ", k ? ", " : "", k);
+    print_type(p->text, &types[k], function->argument_layouts.items[k].strides);
+  }
+}
+
+static void print_results(Printer *p) {
+  const Function *function = p->function;
+  size_t count = function->body.results.count;
+  print_words(p, count == 1 ? "" : "(");
+  for (size_t k = 0; k < count; k++) {
+    print_words(p, k ? ", " : "");
+    print_type(p->text, function->body.results.items[k]->type,
+               function->result_layouts.items[k].strides);
+  }
+  print_words(p, count == 1 ? "" : ")");
+}
+
+// Moves the subtracted terms to the right, so that it reads `a == b`.
+static void print_requirement(Printer *p, const Requirement *requirement) {
+  ExprPool *pool = p->function->module->exprs;
+  const Expr *zero = requirement->zero;
+  const Expr *right = expr_constant(pool, 0);
+  if (zero->kind == EXPR_SUM) {
+    if (zero->number < 0)
+      right = expr_sub(pool, right, expr_constant(pool, zero->number));
+    for (int k = 0; k < zero->operand_count; k++)
+      if (zero->factors[k] < 0)
+        right = expr_sub(pool, right, expr_scale(pool, zero->operands[k], zero->factors[k]));
+  }
+  print_words(p, "  attn.require ");
+  print_expr(p, expr_add(pool, zero, right));
+  print_words(p, " == ");
+  print_expr(p, right);
+  print_words(p, ", ");
+  print_string(p, requirement->message);
+  print_words(p, "\n");
+}
+
+static void print_function(Text *text, const Function *function) {
+  Printer printer = {
+      .text = text,
+      .function = function,
+      .names = NEW(text->arena, ValueName, function->value_count),
+  };
+  Printer *p = &printer;
+  print_words(p, "func.func ");
+  print_symbol_name(p, function->name);
+  print_words(p, "(");
+  print_arguments(p);
+  print_words(p, ") -> ");
+  print_results(p);
+  print_words(p, " {\n");
+  for (size_t k = 0; k < function->requirements.count; k++)
+    print_requirement(p, &function->requirements.items[k]);
+  note_uses(p, &function->body);
+  print_block(p, &function->body, 2, "return");
+  print_words(p, "}\n");
+}
+
+void print_module(Text *text, const Module *module) {
+  text_append(text, "", 0);
+  for (size_t k = 0; k < module->functions.count; k++) {
+    if (k)
+      text_append(text, "\n", 1);
+    print_function(text, module->functions.items[k]);
+  }
+}

@@ -1,0 +1,44 @@
+// What the files of the printer share, and the words that the parser reads back.
+#ifndef ATTN_IR_TEXT_PRINTER_H
+#define ATTN_IR_TEXT_PRINTER_H
+
+#include "ir/ir.h"
+
+enum { MASK_NAME_COUNT = 3 };
+
+extern const char *const mask_names[MASK_NAME_COUNT]; // by the position of a MaskName's bit
+extern const char *const reduction_names[];           // by Reduction
+
+typedef struct ValueName {
+  const char *word; // of an argument, whose number follows it unless negative
+  int number;
+  bool is_literal, is_named; // how a constant's users write it
+} ValueName;
+
+typedef struct Printer {
+  Text *text;
+  const Function *function;
+  ValueName *names; // by Value.id
+  int next_number;
+  const Op *binder; // the op whose index variables are in scope
+} Printer;
+
+// `strides` may be NULL.
+void print_type(Text *text, const Type *type, const Expr *const *strides);
+void print_words(Printer *p, const char *words);
+void print_value(Printer *p, const Value *value);
+void print_expr(Printer *p, const Expr *e);
+// Writes the block's ops, each on a line, and then the word that ends it with the block's results.
+void print_block(Printer *p, const Block *block, int indent, const char *last_word);
+
+// print_op.c
+
+// Writes what follows the op's name.
+void print_op_syntax(Printer *p, const Op *op);
+// Whether the operand is written as a number, which the parser can give its type again.
+bool prints_as_literal(const Op *op, int position);
+// The name of one of an op's index variables, or of the score.
+ValueName binder_name(const Op *op, int position);
+void print_name(Printer *p, ValueName name);
+
+#endif
