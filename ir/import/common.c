@@ -145,7 +145,7 @@ Value *cast_unless_same(const Import *op, Value *x, Element element) {
 
 Value *reshape_to_result(const Import *op, Value *x) {
   const Expr *dims[MAX_RANK];
-  written_numbers(op->parser, op->result.dims, op->result.rank, dims);
+  written_dims(op->parser, &op->result, dims);
   return build_reshape(op->b, x, op->result.rank, dims);
 }
 
@@ -179,6 +179,9 @@ Value *import_constant(Import *op) {
   if (!(find(op, "values", &value) || require_attribute(op, "value", &value)) ||
       !parse_elements(op->parser, &value, &elements))
     return NULL;
+  if (op->rule->variant == SPLAT_TAKES_RESULT_TYPE && !elements.constant.data &&
+      elements.type.element == op->result.element)
+    elements.type = op->result;
   return build_elements(op->parser, &elements);
 }
 

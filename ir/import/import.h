@@ -70,6 +70,7 @@ void whole_slice(const Import *op, const Value *x, Slice *slice, const Expr **di
 
 // Translations that several dialects share. The variant is an OpKind where one is needed.
 Value *import_elementwise(Import *op);
+enum { SPLAT_TAKES_RESULT_TYPE = 1 };
 Value *import_constant(Import *op);
 Value *import_identity(Import *op);
 Value *import_reciprocal(Import *op);

@@ -31,6 +31,25 @@ static Value *import_convert(Import *op) {
   return build_cast(op->b, x, op->result.element);
 }
 
+// (x - bias) * scale
+static Value *import_dequantize(Import *op) {
+  Element element = op->result.element;
+  Value *x = cast_unless_same(op, op->x[0], element);
+  if (op->count == 3)
+    x = build_binary(op->b, OP_SUB, x, cast_unless_same(op, op->x[2], element));
+  return build_binary(op->b, OP_MUL, x, op->x[1]);
+}
+
+// round(x / scale) + bias, which the cast saturates.
+static Value *import_quantize(Import *op) {
+  if (element_info[op->result.element].is_float)
+    return import_error(op, "is supported for integer results only");
+  Value *x = build_unary(op->b, OP_ROUND, build_binary(op->b, OP_DIV, op->x[0], op->x[1]));
+  if (x && op->count == 3)
+    x = build_binary(op->b, OP_ADD, x, cast_unless_same(op, op->x[2], x->type->element));
+  return build_cast(op->b, x, op->result.element);
+}
+
 static Value *import_dot(Import *op) {
   return build_matmul(op->b, op->x[0], op->x[1], op->result.element);
 }
@@ -88,7 +107,7 @@ static Value *import_transpose(Import *op) {
 
 static Value *broadcast_to_result(const Import *op, Value *x) {
   const Expr *dims[MAX_RANK];
-  written_numbers(op->parser, op->result.dims, op->result.rank, dims);
+  written_dims(op->parser, &op->result, dims);
   for (int axis = 0; axis < op->result.rank; axis++)
     if (!dims[axis])
       return import_error(op, "needs a static shape");
@@ -146,7 +165,7 @@ static Value *import_deref(Import *op) {
 }
 
 const ImportRule migraphx_rules[] = {
-    {"migraphx.literal", import_constant, 0, 0, 0, {0}},
+    {"migraphx.literal", import_constant, 0, 0, SPLAT_TAKES_RESULT_TYPE, {0}},
     {"migraphx.convert", import_convert, 1, 1, 0, {0}},
     {"migraphx.abs", import_elementwise, 1, 1, OP_ABS, {0}},
     {"migraphx.ceil", import_elementwise, 1, 1, OP_CEIL, {0}},
@@ -163,8 +182,7 @@ const ImportRule migraphx_rules[] = {
     {"migraphx.tanh", import_elementwise, 1, 1, OP_TANH, {0}},
     {"migraphx.add", import_elementwise, 2, 2, OP_ADD, {0}},
     {"migraphx.div", import_elementwise, 2, 2, OP_DIV, {0}},
-    {"migraphx.max", import_elementwise, 2, 2, OP_MAX, {0}},
-    {"migraphx.min", import_elementwise, 2, 2, OP_MIN, {0}},
+
     {"migraphx.mul", import_elementwise, 2, 2, OP_MUL, {0}},
     {"migraphx.pow", import_elementwise, 2, 2, OP_POW, {0}},
     {"migraphx.sub", import_elementwise, 2, 2, OP_SUB, {0}},
@@ -172,8 +190,10 @@ const ImportRule migraphx_rules[] = {
     {"migraphx.greater", import_comparison, 2, 2, OP_GT, {0}},
     {"migraphx.clip", import_clip, 3, 3, 0, {0}},
     {"migraphx.where", import_where, 3, 3, 0, {0}},
+    {"migraphx.dequantizelinear", import_dequantize, 2, 3, 0, {0}},
+    {"migraphx.quantizelinear", import_quantize, 2, 3, 0, {0}},
     {"migraphx.broadcast", import_broadcast, 1, 1, 0, {0}},
-    {"migraphx.flatten", import_reshape, 1, 1, 0, {0}},
+
     {"migraphx.multibroadcast", import_multibroadcast, 1, 1, 0, {0}},
     {"migraphx.reshape", import_reshape, 1, 1, 0, {0}},
     {"migraphx.slice", import_slice, 1, 1, 0, {0}},

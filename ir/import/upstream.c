@@ -49,7 +49,7 @@ static Value *import_expand(Import *op) {
   if (!read_groups(op, rank, type->rank, groups))
     return NULL;
   const Expr *dims[MAX_RANK];
-  written_numbers(op->parser, op->result.dims, rank, dims);
+  written_dims(op->parser, &op->result, dims);
   for (int axis = 0; axis < rank; axis++) {
     if (dims[axis])
       continue;

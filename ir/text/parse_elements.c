@@ -226,8 +226,10 @@ bool parse_elements(Parser *p, Lexer *lexer, Elements *elements) {
 Value *build_elements(Parser *p, const Elements *elements) {
   const WrittenType *written = &elements->type;
   const Expr *dims[MAX_RANK];
-  const Type *type = type_get(p->module, written->element, written->rank,
-                              written_numbers(p, written->dims, written->rank, dims));
+  const Type *type =
+      build_type(&p->builder, written->element, written->rank, written_dims(p, written, dims));
+  if (!type)
+    return NULL;
   const Constant *constant = &elements->constant;
   if (!constant->data)
     return build_splat(&p->builder, type, constant->splat);

@@ -15,11 +15,8 @@ static bool begin_function(Parser *p, const char *name, Location location) {
   if (*slot)
     return PARSER_ERROR(p, location, "there is already a function named '%s'", name);
   Function *function = function_create(p->module, name, location);
-  if (!function)
-    return false;
   *slot = function;
   p->builder = builder_at_end(function, location);
-  p->symbols = (Table){.arena = p->scratch};
   return true;
 }
 
@@ -34,11 +31,13 @@ static bool parse_arguments(Parser *p) {
     if (!expect_name(lexer, '%', &name) || !expect_mark(lexer, ":") ||
         !parse_type(p, lexer, &type) || !skip_annotations(lexer))
       return false;
-    const Expr *dims[MAX_RANK], *strides[MAX_RANK];
-    written_numbers(p, type.dims, type.rank, dims);
-    written_numbers(p, type.strides, type.rank, strides);
-    Value *value = build_argument(&p->builder, type.element, type.rank, dims,
-                                  type.has_strides ? strides : NULL);
+    for (int axis = 0; axis < type.rank; axis++)
+      if (type.strides[axis] && !expr_is_constant(type.strides[axis]))
+        return PARSER_ERROR(p, type.location, "an argument's strides are numbers or '?'");
+    const Expr *dims[MAX_RANK];
+    Value *value =
+        build_argument(&p->builder, type.element, type.rank, written_dims(p, &type, dims),
+                       type.has_strides ? type.strides : NULL);
     if (!value || !define_symbol(p, name, (Symbol){.values = value, .count = 1}))
       return false;
   }
@@ -71,19 +70,24 @@ static bool parse_return(Parser *p, const Signature *signature) {
                         declared->count);
   Layout *layouts = NEW(p->scratch, Layout, count);
   for (size_t k = 0; k < declared->count; k++) {
-    WrittenType type = declared->items[k];
-    type.has_shape = true;
-    if (!check_type(p, p->operands.items[k]->type, &type, "the returned value"))
+    WrittenType *type = &declared->items[k];
+    type->has_shape = true;
+    if (!check_type(p, p->operands.items[k]->type, type, "the returned value"))
       return false;
-    if (type.has_strides)
-      layouts[k].strides = written_numbers(p, type.strides, type.rank,
-                                           NEW(p->module->arena, const Expr *, MAX_RANK));
+    for (int axis = 0; type->has_strides && axis < type->rank; axis++)
+      if (!type->strides[axis])
+        return PARSER_ERROR(
+            p, type->location,
+            "a result's stride is a number or a formula of the arguments, such as stride(%%q, 0)");
+    layouts[k].strides = type->has_strides ? type->strides : NULL;
   }
   return build_return(&p->builder, p->operands.items, layouts, (int)count);
 }
 
 static bool parse_body(Parser *p, const Signature *signature) {
-  return parse_ops(p) && parse_return(p, signature) && expect_mark(&p->lexer, "}");
+  bool ok = parse_ops(p) && parse_return(p, signature) && expect_mark(&p->lexer, "}");
+  p->symbols = (Table){.arena = p->scratch};
+  return ok;
 }
 
 static bool parse_symbol_name(Parser *p, const char **name) {
@@ -235,6 +239,7 @@ Module *parse_module(Context *context, const Source *source) {
       .lexer = lexer_start(context, source_copy(module->arena, source)),
       .scratch = scratch,
       .module = module,
+      .symbols = empty,
       .function_names = empty,
       .aliases = empty,
       .ops = empty,

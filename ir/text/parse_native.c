@@ -74,7 +74,7 @@ bool complete_shape(Parser *p, const Statement *s, bool allows_unknown, Shape *s
     if (!s->type_count)
       return expected(&p->lexer, "the result's [sizes] or its type");
     shape->rank = s->types[0].rank;
-    written_numbers(p, s->types[0].dims, shape->rank, shape->dims);
+    written_dims(p, &s->types[0], shape->dims);
   }
   for (int axis = 0; axis < shape->rank; axis++) {
     const Expr *dim = shape->dims[axis];
@@ -371,15 +371,21 @@ Value *parse_native_op(Parser *p, OpKind kind, size_t result_count) {
 
 bool parse_requirement(Parser *p) {
   Lexer *lexer = &p->lexer;
+  ExprPool *pool = p->module->exprs;
+  if (p->region)
+    return PARSER_ERROR(p, p->builder.location, "attn.require cannot stand in a region");
   const Expr *left = parse_expr(p);
-  const Expr *right = left && expect_mark(lexer, "==") ? parse_expr(p) : NULL;
-  const char *message = "a size that the function requires does not hold";
-  if (!right || (accept_mark(lexer, ",") && !expect_text(lexer, p->module->arena, &message)))
+  bool is_bound = left && accept_mark(lexer, "<=");
+  if (!left || (!is_bound && !accept_mark(lexer, "==") && !expected(lexer, "'==' or '<='")))
     return false;
-  const Expr *zero = expr_sub(p->module->exprs, left, right);
-  if (p->region || zero->has_load)
-    return PARSER_ERROR(p, p->builder.location,
-                        "attn.require stands outside regions, and reads only sizes");
-  PUSH(p->module->arena, p->builder.function->requirements, (Requirement){zero, message});
-  return true;
+  const Expr *right = parse_expr(p);
+  const char *message = "the sizes break a requirement of the function";
+  if (!right || (accept_mark(lexer, ",") && !expect_text(lexer, p->scratch, &message)))
+    return false;
+  const Expr *excess = expr_sub(pool, left, right);
+  if (is_bound)
+    return build_requirement(&p->builder, expr_max(pool, excess, expr_constant(pool, 0)), message);
+  // The first call keeps the message as it is, and the second lets one size stand for the other.
+  return build_requirement(&p->builder, excess, message) &&
+         build_same_size(&p->builder, right, left, message);
 }

@@ -1,6 +1,5 @@
 // Types as they are written, and checking them against inferred ones.
 #include "ir/text/parser.h"
-#include "ir/text/printer.h"
 
 static bool parse_element(Lexer *lexer, Element *element) {
   Span word = peek_word(lexer);
@@ -57,31 +56,57 @@ static bool parse_shape(Lexer *lexer, WrittenType *type) {
   return parse_element(lexer, &type->element);
 }
 
-static bool parse_strides(Lexer *lexer, const char *separator, WrittenType *type) {
+// A formula can name values, so it is read only in the flow of the text.
+static bool parse_stride(Parser *p, Lexer *lexer, bool allows_formula, const Expr **stride) {
+  if (allows_formula && lexer == &p->lexer && *lexer->at != '?')
+    return (*stride = parse_expr(p)) != NULL;
+  int64_t number;
+  if (!parse_extent(lexer, &number))
+    return false;
+  *stride = number == DYNAMIC ? NULL : expr_constant(p->module->exprs, number);
+  return true;
+}
+
+static bool parse_strides(Parser *p, Lexer *lexer, const char *separator, WrittenType *type) {
   type->has_strides = true;
   for (int axis = 0; axis < type->rank; axis++) {
     if (axis && !accept_mark(lexer, separator))
       return expected(lexer, "a stride for each axis");
-    if (!parse_extent(lexer, &type->strides[axis]))
+    if (!parse_stride(p, lexer, *separator == ',', &type->strides[axis]))
       return false;
   }
   return true;
 }
 
-static bool parse_tensor(Lexer *lexer, WrittenType *type) {
+static bool parse_tensor(Parser *p, Lexer *lexer, WrittenType *type) {
   if (!expect_mark(lexer, "<") || !parse_shape(lexer, type))
     return false;
   if (accept_mark(lexer, ",") &&
       !(expect_word(lexer, "strided") && expect_mark(lexer, "<") && expect_mark(lexer, "[") &&
-        parse_strides(lexer, ",", type) && expect_mark(lexer, "]") && expect_mark(lexer, ">")))
+        parse_strides(p, lexer, ",", type) && expect_mark(lexer, "]") && expect_mark(lexer, ">")))
     return false;
   return expect_mark(lexer, ">");
 }
 
+static bool is_row_major(const WrittenType *type) {
+  int64_t stride = 1;
+  for (int axis = type->rank - 1; axis >= 0; axis--) {
+    int64_t dim = type->dims[axis];
+    if (dim == DYNAMIC || !type->strides[axis] ||
+        (dim != 1 && !expr_equals(type->strides[axis], stride)) ||
+        __builtin_mul_overflow(stride, dim, &stride))
+      return false;
+  }
+  return true;
+}
+
 // Reads MIGraphX's <2x8xf16, 8x1>.
-static bool parse_shaped(Lexer *lexer, WrittenType *type) {
-  return expect_mark(lexer, "<") && parse_shape(lexer, type) &&
-         (!accept_mark(lexer, ",") || parse_strides(lexer, "x", type)) && expect_mark(lexer, ">");
+static bool parse_shaped(Parser *p, Lexer *lexer, WrittenType *type) {
+  if (!expect_mark(lexer, "<") || !parse_shape(lexer, type) ||
+      (accept_mark(lexer, ",") && !parse_strides(p, lexer, "x", type)))
+    return false;
+  type->has_strides = type->has_strides && !is_row_major(type);
+  return expect_mark(lexer, ">");
 }
 
 // A TOSA shape is held as a list of i64.
@@ -106,9 +131,9 @@ static bool parse_type_alias(const Parser *p, Lexer *lexer, WrittenType *type) {
 bool parse_type(Parser *p, Lexer *lexer, WrittenType *type) {
   *type = (WrittenType){.location = lexer_location(lexer)};
   if (accept_word(lexer, "tensor"))
-    return parse_tensor(lexer, type);
+    return parse_tensor(p, lexer, type);
   if (accept_word(lexer, "!migraphx.shaped") || *lexer->at == '<')
-    return parse_shaped(lexer, type);
+    return parse_shaped(p, lexer, type);
   if (accept_word(lexer, "!tosa.shape"))
     return parse_tosa_shape(lexer, type);
   if (*lexer->at == '!')
@@ -138,10 +163,10 @@ bool parse_type_list(Parser *p, WrittenTypes *types) {
   return true;
 }
 
-const Expr **written_numbers(Parser *p, const int64_t *numbers, int count, const Expr **exprs) {
-  for (int k = 0; k < count; k++)
-    exprs[k] = numbers[k] == DYNAMIC ? NULL : expr_constant(p->module->exprs, numbers[k]);
-  return exprs;
+const Expr **written_dims(Parser *p, const WrittenType *type, const Expr *dims[MAX_RANK]) {
+  for (int k = 0; k < type->rank; k++)
+    dims[k] = type->dims[k] == DYNAMIC ? NULL : expr_constant(p->module->exprs, type->dims[k]);
+  return dims;
 }
 
 static bool may_match(const Type *type, const WrittenType *written) {
@@ -155,12 +180,9 @@ static bool may_match(const Type *type, const WrittenType *written) {
 }
 
 bool check_type(Parser *p, const Type *type, const WrittenType *written, const char *what) {
-  if (!may_match(type, written)) {
-    Text actual = {.arena = p->scratch};
-    print_type(&actual, type, NULL);
+  if (!may_match(type, written))
     return PARSER_ERROR(p, written->location, "%s has type %s, not the one written here", what,
-                        actual.data);
-  }
+                        type_describe(p->scratch, type));
   // A number in the place of a run-time size is a promise, which the launch checks.
   for (int axis = 0; axis < written->rank; axis++)
     if (written->dims[axis] != DYNAMIC && !expr_is_constant(type->dims[axis]) &&

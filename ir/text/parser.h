@@ -14,7 +14,8 @@ typedef struct WrittenType {
   bool has_shape; // false for a bare element type, which on an op leaves the shape to be inferred
   bool has_strides;
   int rank;
-  int64_t dims[MAX_RANK], strides[MAX_RANK];
+  int64_t dims[MAX_RANK];
+  const Expr *strides[MAX_RANK]; // NULL for `?`
 } WrittenType;
 
 // An attribute's value is read only when it is wanted, so that unknown ones cost nothing.
@@ -81,8 +82,8 @@ bool parse_type(Parser *p, Lexer *lexer, WrittenType *type);
 bool parse_type_group(Parser *p, Lexer *lexer, WrittenTypes *types);
 // Appends types that have commas between them.
 bool parse_type_list(Parser *p, WrittenTypes *types);
-// `?` becomes NULL. Returns `exprs`.
-const Expr **written_numbers(Parser *p, const int64_t *numbers, int count, const Expr **exprs);
+// `?` becomes NULL. Returns `dims`.
+const Expr **written_dims(Parser *p, const WrittenType *type, const Expr *dims[MAX_RANK]);
 // `what` names the value in the message.
 bool check_type(Parser *p, const Type *type, const WrittenType *written, const char *what);
 bool check_types(Parser *p, Value *const *values, size_t count, const WrittenType *written,

@@ -6,32 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void print_extent(Text *text, const Expr *e) {
-  if (e && expr_is_constant(e))
-    text_format(text, "%" PRId64, e->number);
-  else
-    text_append(text, "?", 1);
-}
-
-void print_type(Text *text, const Type *type, const Expr *const *strides) {
-  const char *element = element_info[type->element].name;
-  if (!type->rank) {
-    text_format(text, "%s", element);
-    return;
-  }
-  text_format(text, "tensor<");
-  for (int axis = 0; axis < type->rank; axis++) {
-    print_extent(text, type->dims[axis]);
-    text_append(text, "x", 1);
-  }
-  text_format(text, "%s", element);
-  for (int axis = 0; strides && axis < type->rank; axis++) {
-    text_format(text, "%s", axis ? ", " : ", strided<[");
-    print_extent(text, strides[axis]);
-  }
-  text_format(text, "%s", strides ? "]>>" : ">");
-}
-
 void print_words(Printer *p, const char *words) {
   text_append(p->text, words, strlen(words));
 }
@@ -61,6 +35,26 @@ static void print_leaf(void *data, Text *text, const Expr *leaf) {
 
 void print_expr(Printer *p, const Expr *e) {
   expr_print(p->text, e, print_leaf, p);
+}
+
+void print_type(Printer *p, const Type *type, const Expr *const *strides) {
+  print_words(p, type->rank ? "tensor<" : "");
+  for (int axis = 0; axis < type->rank; axis++) {
+    const Expr *dim = type->dims[axis];
+    if (dim && expr_is_constant(dim))
+      text_format(p->text, "%" PRId64 "x", dim->number);
+    else
+      print_words(p, "?x");
+  }
+  print_words(p, element_info[type->element].name);
+  for (int axis = 0; strides && axis < type->rank; axis++) {
+    print_words(p, axis ? ", " : ", strided<[");
+    if (strides[axis])
+      print_expr(p, strides[axis]);
+    else
+      print_words(p, "?");
+  }
+  print_words(p, !type->rank ? "" : strides ? "]>>" : ">");
 }
 
 // Bytes outside ASCII are escaped, as MLIR does.
@@ -141,7 +135,11 @@ static void print_arguments(Printer *p) {
   for (size_t k = 0; k < count; k++) {
     p->names[function->body.arguments.items[k]->id] = (ValueName){.word = "arg", .number = (int)k};
     text_format(p->text, "%s%%arg%zu: ", k ? ", " : "", k);
-    print_type(p->text, &types[k], function->argument_layouts.items[k].strides);
+    const Expr *const *strides = function->argument_layouts.items[k].strides;
+    const Expr *numbers[MAX_RANK];
+    for (int axis = 0; strides && axis < types[k].rank; axis++)
+      numbers[axis] = expr_is_constant(strides[axis]) ? strides[axis] : NULL;
+    print_type(p, &types[k], strides ? numbers : NULL);
   }
 }
 
@@ -151,17 +149,20 @@ static void print_results(Printer *p) {
   print_words(p, count == 1 ? "" : "(");
   for (size_t k = 0; k < count; k++) {
     print_words(p, k ? ", " : "");
-    print_type(p->text, function->body.results.items[k]->type,
-               function->result_layouts.items[k].strides);
+    print_type(p, function->body.results.items[k]->type, function->result_layouts.items[k].strides);
   }
   print_words(p, count == 1 ? "" : ")");
 }
 
-// Moves the subtracted terms to the right, so that it reads `a == b`.
+// Moves the subtracted terms to the right, so that it reads `a == b` or `a <= b`.
 static void print_requirement(Printer *p, const Requirement *requirement) {
   ExprPool *pool = p->function->module->exprs;
   const Expr *zero = requirement->zero;
   const Expr *right = expr_constant(pool, 0);
+  bool is_bound =
+      zero->kind == EXPR_MAX && (zero->operands[0] == right || zero->operands[1] == right);
+  if (is_bound)
+    zero = zero->operands[zero->operands[0] == right];
   if (zero->kind == EXPR_SUM) {
     if (zero->number < 0)
       right = expr_sub(pool, right, expr_constant(pool, zero->number));
@@ -171,7 +172,7 @@ static void print_requirement(Printer *p, const Requirement *requirement) {
   }
   print_words(p, "  attn.require ");
   print_expr(p, expr_add(pool, zero, right));
-  print_words(p, " == ");
+  print_words(p, is_bound ? " <= " : " == ");
   print_expr(p, right);
   print_words(p, ", ");
   print_string(p, requirement->message);

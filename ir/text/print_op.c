@@ -70,7 +70,7 @@ static void print_exprs(Printer *p, const char *open, const Expr *const *exprs, 
 static void print_result_types(Printer *p, const Op *op) {
   for (int k = 0; k < op->result_count; k++) {
     print_words(p, k ? ", " : " : ");
-    print_type(p->text, op->results[k].type, NULL);
+    print_type(p, op->results[k].type, NULL);
   }
 }
 

@@ -23,8 +23,8 @@ typedef struct Printer {
   const Op *binder; // the op whose index variables are in scope
 } Printer;
 
-// `strides` may be NULL.
-void print_type(Text *text, const Type *type, const Expr *const *strides);
+// `strides` may be NULL, as may a dim or a stride that is to be written as `?`.
+void print_type(Printer *p, const Type *type, const Expr *const *strides);
 void print_words(Printer *p, const char *words);
 void print_value(Printer *p, const Value *value);
 void print_expr(Printer *p, const Expr *e);
