@@ -1,4 +1,5 @@
 find_program(ATTN_PYTHON NAMES python3 HINTS /usr/bin)
+find_path(ATTN_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS /opt/rocm/include)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
 # A folder whose tests need programs of their own builds them itself.

@@ -1,5 +1,7 @@
 # ruff: noqa: F821
 import os
+import shutil
+import subprocess
 
 import lit.formats
 
@@ -18,8 +20,32 @@ config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 config.environment["OPENBLAS_NUM_THREADS"] = "1"
 
 corpus = os.path.join(os.path.dirname(source), "shared", "corpus")
-if os.path.isdir(corpus):
-    config.available_features.add("corpus")
+
+
+def python_has(module):
+    probe = f"import importlib.util as u; exit(not u.find_spec('{module}'))"
+    return subprocess.run([config.python, "-c", probe], check=False).returncode == 0
+
+
+def path_has(program):
+    return shutil.which(program, path=config.environment["PATH"])
+
+
+# A test that REQUIRES a feature that is absent is reported as skipped.
+features = {
+    "corpus": os.path.isdir(corpus),
+    "long": lit_config.params.get("long"),
+    "sanitizers": config.sanitizers,
+    "triton": python_has("triton"),
+    "torch": python_has("torch"),
+    "mlir-opt": path_has("mlir-opt"),
+    "dpkg": path_has("dpkg-shlibdeps"),
+    "git-checkout": os.path.exists(os.path.join(source, ".git")),
+    "cjson": os.path.exists("/usr/include/cjson/cJSON.h"),
+    "hip": os.path.isdir(config.hip_include_dir),
+    "amd-gpu": os.path.exists("/dev/kfd"),
+}
+config.available_features.update(name for name, present in features.items() if present)
 
 # On a GPU, "auto" still emulates the code that is compiled for other targets.
 device = {"emu": "emu", "hip": "auto"}[lit_config.params.get("device", "emu")]
@@ -28,6 +54,11 @@ config.environment["ATTN_TEST_DEVICE"] = device
 config.substitutions += [
     ("%attn-run", f"attn-run --device={device}"),
     ("%python", config.python),
+    ("%cc", config.cc),
+    ("%{source}", source),
+    ("%{build}", config.attn_binary_dir),
+    ("%{hip-include}", config.hip_include_dir),
+    ("%{hip-stand-in}", os.path.join(config.test_exec_root, "runtime", "stand-in")),
     ("%corpus", corpus),
     ("%examples", os.path.join(source, "docs", "examples")),
 ]

@@ -1,0 +1,11 @@
+add_executable(runtime-api-test Inputs/api.c)
+target_link_libraries(runtime-api-test PRIVATE attn-runtime)
+
+if(ATTN_HIP_INCLUDE_DIR AND TARGET attn-emu)
+  add_library(hip-stand-in SHARED Inputs/hip-stand-in.c)
+  target_include_directories(hip-stand-in SYSTEM PRIVATE ${ATTN_HIP_INCLUDE_DIR})
+  target_compile_definitions(hip-stand-in PRIVATE __HIP_PLATFORM_AMD__)
+  target_link_libraries(hip-stand-in PRIVATE attn-emu)
+  set_target_properties(hip-stand-in PROPERTIES OUTPUT_NAME amdhip64 C_VISIBILITY_PRESET default
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
+endif()
