@@ -1,0 +1,177 @@
+// Elementwise ops, reductions, softmax, matmul and concat.
+#include "ir/interpreter/interpreter.h"
+
+#include <math.h>
+#include <string.h>
+
+Tensor interpret_elementwise(Interpreter *in, const Op *op, const Shape *shape) {
+  int count = op->operand_count;
+  // An axis along which no operand changes is computed once.
+  Shape distinct = *shape;
+  Tensor operands[3];
+  for (int n = 0; n < count; n++)
+    operands[n] = tensor_broadcast(operand_tensor(in, op, n), shape);
+  int axis = 0;
+  for (int k = 0; k < shape->rank; k++) {
+    bool changes = false;
+    for (int n = 0; n < count; n++)
+      changes |= operands[n].strides[k] != 0;
+    distinct.dims[k] = changes ? shape->dims[k] : 1;
+    axis = changes ? k : axis;
+  }
+  Element from = op->operands[count - 1]->type->element, to = op->results->type->element;
+  Tensor result = tensor_create(in->context, held_as(op->results->type), &distinct);
+  int64_t index[MAX_RANK] = {0};
+  do {
+    Row rows[3], target = tensor_row(&result, axis, index);
+    for (int n = 0; n < count; n++)
+      rows[n] = tensor_row(&operands[n], axis, index);
+    for (int64_t k = 0; k < target.length; k++) {
+      Scalar scalars[3];
+      for (int n = 0; n < count; n++)
+        scalars[n] = row_load(&rows[n], k);
+      row_store(&target, k, scalar_evaluate(op->kind, from, to, scalars));
+    }
+  } while (next_row(&distinct, axis, index));
+  return tensor_broadcast(&result, shape);
+}
+
+Accumulator accumulator_start(Reduction reduction, Element element) {
+  static const double float_identities[] = {[REDUCE_PRODUCT] = 1,
+                                            [REDUCE_MIN] = INFINITY,
+                                            [REDUCE_MAX] = -INFINITY,
+                                            [REDUCE_LOGSUMEXP] = -INFINITY};
+  if (element_info[element].is_float)
+    return (Accumulator){reduction, ELEMENT_F64, {.f = float_identities[reduction]}, 0};
+  int64_t identity = reduction == REDUCE_MIN   ? element_max(element)
+                     : reduction == REDUCE_MAX ? element_min(element)
+                                               : reduction == REDUCE_PRODUCT;
+  return (Accumulator){reduction, element, {.i = identity}, 0};
+}
+
+void accumulate(Accumulator *accumulator, Scalar x) {
+  static const OpKind steps[] = {[REDUCE_SUM] = OP_ADD,
+                                 [REDUCE_PRODUCT] = OP_MUL,
+                                 [REDUCE_MIN] = OP_MIN,
+                                 [REDUCE_MAX] = OP_MAX,
+                                 [REDUCE_LOGSUMEXP] = OP_MAX};
+  Scalar old = accumulator->value;
+  accumulator->value = scalar_evaluate(steps[accumulator->reduction], accumulator->element,
+                                       accumulator->element, (Scalar[]){old, x});
+  if (accumulator->reduction != REDUCE_LOGSUMEXP || !isfinite(accumulator->value.f))
+    return;
+  if (x.f > old.f)
+    accumulator->sum = accumulator->sum * exp(old.f - x.f) + 1;
+  else
+    accumulator->sum += exp(x.f - old.f);
+}
+
+Scalar accumulator_result(const Accumulator *accumulator) {
+  if (accumulator->reduction == REDUCE_LOGSUMEXP && isfinite(accumulator->value.f))
+    return (Scalar){.f = accumulator->value.f + log(accumulator->sum)};
+  return accumulator->value;
+}
+
+static Accumulator reduce_row(Reduction reduction, Element element, const Row *row) {
+  Accumulator accumulator = accumulator_start(reduction, element);
+  for (int64_t k = 0; k < row->length; k++)
+    accumulate(&accumulator, row_load(row, k));
+  return accumulator;
+}
+
+static void reduce(const Op *op, const Tensor *x, const Tensor *result) {
+  int axis = op->attr.reduce.axis;
+  int64_t index[MAX_RANK] = {0};
+  do {
+    Row row = tensor_row(x, axis, index), target = tensor_row(result, axis, index);
+    Accumulator total = reduce_row(op->attr.reduce.reduction, op->results->type->element, &row);
+    row_store(&target, 0, accumulator_result(&total));
+  } while (next_row(&result->shape, axis, index));
+}
+
+static void softmax(const Tensor *x, int axis, const Tensor *result) {
+  int64_t index[MAX_RANK] = {0};
+  do {
+    Row row = tensor_row(x, axis, index), target = tensor_row(result, axis, index);
+    Accumulator total = reduce_row(REDUCE_LOGSUMEXP, ELEMENT_F64, &row);
+    double max = total.value.f, sum = isfinite(max) ? total.sum : NAN;
+    for (int64_t k = 0; max != -INFINITY && k < row.length; k++)
+      row_store(&target, k, (Scalar){.f = exp(row_load(&row, k).f - max) / sum});
+  } while (next_row(&result->shape, axis, index));
+}
+
+void add_scaled(Scalar *restrict sums, double weight, const Scalar *restrict row, int64_t count) {
+  for (int64_t k = 0; k < count; k++)
+    sums[k].f += weight * row[k].f;
+}
+
+static void add_scaled_integers(Scalar *sums, int64_t weight, const Scalar *row, int64_t count) {
+  for (int64_t k = 0; k < count; k++)
+    sums[k].i = (int64_t)((uint64_t)sums[k].i + (uint64_t)weight * (uint64_t)row[k].i);
+}
+
+// `right` is unpacked, and `sums` has room for a row of the result.
+static void multiply_matrices(const Tensor *left, const Scalar *right, const Tensor *result,
+                              Scalar *sums) {
+  int64_t columns = result->shape.dims[1];
+  for (int64_t m = 0; m < result->shape.dims[0]; m++) {
+    Row row = tensor_row(left, 1, (int64_t[]){m, 0});
+    Row target = tensor_row(result, 1, (int64_t[]){m, 0});
+    memset(sums, 0, (size_t)columns * sizeof *sums);
+    for (int64_t k = 0; k < row.length; k++)
+      if (element_info[left->storage].is_float)
+        add_scaled(sums, row_load(&row, k).f, right + k * columns, columns);
+      else
+        add_scaled_integers(sums, row_load(&row, k).i, right + k * columns, columns);
+    for (int64_t n = 0; n < columns; n++)
+      row_store(&target, n, sums[n]);
+  }
+}
+
+static Tensor broadcast_batch(const Tensor *x, Shape shape) {
+  for (int k = 1; k <= 2; k++)
+    shape.dims[shape.rank - k] = x->shape.dims[x->shape.rank - k];
+  return tensor_broadcast(x, &shape);
+}
+
+static void matmul(Context *context, const Tensor *x, const Tensor *y, const Tensor *result) {
+  Tensor lefts = broadcast_batch(x, result->shape), rights = broadcast_batch(y, result->shape);
+  Shape batch = result->shape;
+  batch.rank -= 2;
+  int64_t inner = rights.shape.dims[batch.rank], columns = rights.shape.dims[batch.rank + 1];
+  Arena *arena = arena_create(context);
+  Scalar *unpacked = NEW(arena, Scalar, inner * columns), *sums = NEW(arena, Scalar, columns);
+  int64_t index[MAX_RANK] = {0}, unpacked_offset = -1;
+  do {
+    Tensor left = tensor_part(&lefts, 0, batch.rank, index);
+    Tensor right = tensor_part(&rights, 0, batch.rank, index);
+    Tensor target = tensor_part(result, 0, batch.rank, index);
+    if (right.offset != unpacked_offset)
+      tensor_unpack(&right, unpacked);
+    unpacked_offset = right.offset;
+    multiply_matrices(&left, unpacked, &target, sums);
+  } while (next_row(&batch, -1, index));
+  arena_destroy(arena);
+}
+
+static void concat(const Interpreter *in, const Op *op, Tensor target) {
+  int axis = op->attr.axis;
+  for (int n = 0; n < op->operand_count; n++) {
+    const Tensor *part = operand_tensor(in, op, n);
+    target.shape = part->shape;
+    tensor_copy(&target, part);
+    target.offset += part->shape.dims[axis] * target.strides[axis];
+  }
+}
+
+Tensor interpret_tensor_op(Interpreter *in, const Op *op, const Shape *shape) {
+  const Tensor *x = operand_tensor(in, op, 0);
+  Tensor result = tensor_create(in->context, held_as(op->results->type), shape);
+  switch (op->kind) {
+  case OP_CONCAT: concat(in, op, result); break;
+  case OP_REDUCE: reduce(op, x, &result); break;
+  case OP_SOFTMAX: softmax(x, op->attr.axis, &result); break;
+  default: matmul(in->context, x, operand_tensor(in, op, 1), &result); break;
+  }
+  return result;
+}

@@ -1,0 +1,200 @@
+// attn-opt: from a graph in a file to fused IR or a code object.
+#include "expectations.h"
+#include "files.h"
+#include "options.h"
+
+#include <attn/passes.h>
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SPLIT_MARKER "// -----"
+
+typedef struct Run {
+  const Options *options;
+  const char *name; // of the input
+  AttnContext *context;
+  Expectations *expectations;
+  size_t lines_before; // the part of the input that is being compiled
+  bool hides_remarks;  // while a copy goes through passes that the module goes through too
+  FILE *output;        // in memory
+} Run;
+
+static void on_diagnostic(const AttnDiagnostic *diagnostic, void *user) {
+  Run *run = user;
+  if (run->hides_remarks && diagnostic->severity == ATTN_SEVERITY_REMARK)
+    return;
+  AttnDiagnostic placed = *diagnostic;
+  if (placed.file)
+    placed.line += run->lines_before;
+  if (run->expectations) {
+    expectations_match(run->expectations, &placed);
+    return;
+  }
+  if (!placed.file)
+    (void)fputs("attn-opt: ", stderr);
+  attn_diagnostic_print(&placed, write_to_stream, stderr);
+}
+
+static bool dump_after_pass(const AttnModule *module, const char *pass, void *user) {
+  (void)user;
+  (void)fprintf(stderr, "// -----// IR Dump After %s //----- //\n", pass);
+  return attn_module_print(module, write_to_stream, stderr);
+}
+
+static bool run_passes(Run *run, AttnModule *module) {
+  static const char *const no_passes[] = {NULL};
+  const Options *options = run->options;
+  AttnPassOptions passes = {.size = sizeof passes,
+                            .pass_count = options->pass_count,
+                            .after_pass = options->print_after_all ? dump_after_pass : NULL,
+                            .exact_fill = options->compile.exact_fill};
+  if (options->has_pipeline)
+    passes.passes = options->passes ? (const char *const *)options->passes : no_passes;
+  return attn_module_run_passes(module, &passes);
+}
+
+static bool explain(Run *run, AttnModule *module) {
+  const Options *options = run->options;
+  FILE *stream = !options->format ? run->output : options->output ? stdout : stderr;
+  return attn_compile(module, &options->compile, ATTN_EMIT_EXPLAIN, write_to_stream, stream);
+}
+
+// For what is shown beside the output, so that asking for it cannot change the output.
+static bool on_copy(Run *run, const AttnModule *module, bool (*show)(Run *, AttnModule *)) {
+  AttnModule *copy = attn_module_clone(module);
+  run->hides_remarks = true;
+  bool is_shown = copy && show(run, copy);
+  run->hides_remarks = false;
+  attn_module_destroy(copy);
+  return is_shown;
+}
+
+static bool transform(Run *run, AttnModule *module) {
+  const Options *options = run->options;
+  const Format *format = options->format;
+  // The compiler runs the default passes itself.
+  bool compiles = !format || !format->is_ir || options->compile.backward;
+  if (format && options->explain && !on_copy(run, module, explain))
+    return false;
+  if (options->has_pipeline || !compiles) {
+    if (!run_passes(run, module))
+      return false;
+  } else if (options->print_after_all && !on_copy(run, module, run_passes)) {
+    return false;
+  }
+  if (!format)
+    return explain(run, module);
+  if (!format->is_ir)
+    return attn_compile(module, &options->compile, format->emit, write_to_stream, run->output);
+  size_t unused;
+  return (!compiles ||
+          attn_compile_to_memory(module, &options->compile, ATTN_EMIT_PLAN, &unused)) &&
+         attn_module_print(module, write_to_stream, run->output);
+}
+
+static bool process_part(Run *run, const char *text, size_t size) {
+  AttnModule *module = attn_module_parse(run->context, run->name, text, size);
+  bool succeeded = module && transform(run, module);
+  attn_module_destroy(module);
+  return succeeded;
+}
+
+static bool is_split_marker(const char *line) {
+  line += strspn(line, " \t");
+  if (strncmp(line, SPLIT_MARKER, strlen(SPLIT_MARKER)) != 0)
+    return false;
+  line += strlen(SPLIT_MARKER);
+  line += strspn(line, " \t\r");
+  return *line == '\n' || *line == '\0';
+}
+
+// A part that fails does not stop the others.
+static bool process_parts(Run *run, const char *text, size_t size) {
+  bool succeeded = true;
+  const char *part = text, *end = text + size;
+  size_t line_number = 1;
+  for (const char *line = text, *next; run->options->split_input_file && line < end; line = next) {
+    const char *newline = memchr(line, '\n', (size_t)(end - line));
+    next = newline ? newline + 1 : end;
+    if (is_split_marker(line)) {
+      succeeded &= process_part(run, part, (size_t)(line - part));
+      (void)fputs(SPLIT_MARKER "\n", run->output);
+      part = next;
+      run->lines_before = line_number;
+    }
+    line_number++;
+  }
+  return process_part(run, part, (size_t)(end - part)) && succeeded;
+}
+
+static bool process_text(const Options *options, const char *text, size_t size) {
+  char *bytes = NULL;
+  size_t byte_count = 0;
+  Run run = {.options = options,
+             .name = options->input ? options->input : "<stdin>",
+             .output = checked(open_memstream(&bytes, &byte_count))};
+  run.context = checked(attn_context_create(&(AttnContextOptions){
+      .size = sizeof(AttnContextOptions), .on_diagnostic = on_diagnostic, .user = &run}));
+  if (options->verify_diagnostics)
+    run.expectations = expectations_read(run.name, text, size);
+
+  bool has_all_output = process_parts(&run, text, size);
+  bool succeeded = run.expectations ? expectations_finish(run.expectations) : has_all_output;
+  attn_context_destroy(run.context);
+  checked(fclose(run.output) == 0 ? bytes : NULL);
+  // Standard output gets the parts that did compile, as it does from mlir-opt.
+  if (!options->output || (succeeded && (has_all_output || byte_count)))
+    succeeded &= write_output(options->output, bytes, byte_count);
+  free(bytes);
+  return succeeded;
+}
+
+// Without code generation, nothing else would look at the target.
+static bool check_target(const char *target) {
+  for (size_t k = 0; target && attn_target_name(k); k++)
+    if (strstr(target, attn_target_name(k)))
+      return true;
+  return !target || complain("unknown target '%s'; --help lists them", target);
+}
+
+static bool check_output(const Options *options) {
+  const Format *format = options->format;
+  if (format && format->is_ir)
+    return check_target(options->compile.target);
+  if (!format || format->emit != ATTN_EMIT_HSACO)
+    return true;
+  if (options->split_input_file)
+    return complain("--split-input-file cannot put several code objects in one output");
+  return options->output || !isatty(STDOUT_FILENO) ||
+         complain("a code object is binary; give -o FILE, or --emit=asm to read it");
+}
+
+static bool process(const Options *options) {
+  if (options->help)
+    print_help();
+  else if (options->version)
+    printf("attn-opt %s\n", attn_version());
+  else if (options->list_passes)
+    print_passes();
+  if (options->help || options->version || options->list_passes)
+    return write_output(NULL, "", 0);
+
+  size_t size;
+  char *text = check_output(options) ? read_input(options->input, &size) : NULL;
+  bool succeeded = text && process_text(options, text, size);
+  free(text);
+  return succeeded;
+}
+
+int main(int argc, char **argv) {
+  // A limit on file size then fails the write, which removes its temporary file.
+  (void)signal(SIGXFSZ, SIG_IGN);
+  (void)setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+  Options options;
+  bool succeeded = options_parse(&options, argc, argv) && process(&options);
+  options_release(&options);
+  return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
