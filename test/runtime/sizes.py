@@ -2,22 +2,14 @@
 """Shapes and strides bind to run-time sizes, and those that disagree are refused."""
 
 import numpy as np
-from plans import embed, function, given, identity, launch, result, run, start, tensor
+from plans import copy_rows, embed, function, given, identity, launch, result, run, start, tensor
 
 start()
 
-# Two launches, through the workspace, from an input with gaps between its rows.
-rows = function(
-    sizes=[{"input": 0, "dim": 0}, {"input": 0, "stride": 0, "multiple_of": 8}],
-    inputs=[tensor("f32", "s0", 5, strides=["s1", 1]), tensor("i32", "s0 + 1")],
-    outputs=[tensor("f32", "s0", 5), tensor("i64", 1)],
-    workspace_bytes="256 + s0 * 20",
-    launches=[
-        launch("copy_rows", "s0", 64, {"input": 0}, {"workspace": 256}, {"i32": 5}, {"i64": "s1"}),
-        launch("copy_rows", "s0", 64, {"workspace": 256}, {"output": 0}, {"i32": 5}, {"i64": 5}),
-        launch("store_long", 1, 1, {"output": 1}, {"i32": 0}, {"i64": "s1"}),
-    ],
-)
+rows = copy_rows()
+rows["inputs"].append(tensor("i32", "s0 + 1"))
+rows["outputs"].append(tensor("i64", 1))
+rows["launches"].append(launch("store_long", 1, 1, {"output": 1}, {"i32": 0}, {"i64": "s1"}))
 embed(rows)
 for count in 0, 1, 9:
     x = np.arange(count * 5, dtype=np.float32).reshape(count, 5)

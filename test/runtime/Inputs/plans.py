@@ -41,6 +41,21 @@ def identity(element, size, *shape, **fields):
     )
 
 
+def copy_rows():
+    """Two launches, through the workspace, from an input with gaps between its rows."""
+    middle, columns = {"workspace": 256}, {"i32": 5}
+    return function(
+        sizes=[{"input": 0, "dim": 0}, {"input": 0, "stride": 0, "multiple_of": 8}],
+        inputs=[tensor("f32", "s0", 5, strides=["s1", 1])],
+        outputs=[tensor("f32", "s0", 5)],
+        workspace_bytes="256 + s0 * 20",
+        launches=[
+            launch("copy_rows", "s0", 64, {"input": 0}, middle, columns, {"i64": "s1"}),
+            launch("copy_rows", "s0", 64, middle, {"output": 0}, columns, {"i64": 5}),
+        ],
+    )
+
+
 def embed_text(text):
     Path("plan.json").write_text(text)
     section = "--add-section=.attn.plan=plan.json"
