@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -32,6 +33,7 @@ typedef struct AttnEmuOptions {
   uint32_t skipped_checks; // AttnEmuCheck bits
   bool timing;             // fill in lds_conflict_cycles, cycles and matrix_busy
   uint64_t shuffle_seed;   // if not 0, workgroups run in an order drawn from it
+  FILE *profile;           // with timing, each launch writes here where its modelled cycles went
 } AttnEmuOptions;
 
 typedef struct AttnEmuArgument {

@@ -1,0 +1,195 @@
+// Guards device memory: against stray addresses, and against depending on the order of workgroups.
+#include "runtime/emu/floats.h"
+#include "runtime/emu/wave.h"
+
+typedef struct Extent {
+  uint64_t start, end;
+} Extent;
+
+typedef enum Use { USE_READ, USE_WRITE, USE_REWRITE, USE_ACCUMULATE, USE_EXCHANGE } Use;
+
+static uint32_t add_halves(uint32_t a, uint32_t b, float (*widen)(uint32_t),
+                           uint32_t (*narrow)(double)) {
+  return narrow((double)widen(a) + widen(b)) | narrow((double)widen(a >> 16) + widen(b >> 16))
+                                                   << 16;
+}
+
+// Each commutes with itself, the rounding of floats aside.
+#define ATOMICS(X)                                                                                 \
+  X(add, "add add_u32", a + b)                                                                     \
+  X(sub, "sub sub_u32", a - b)                                                                     \
+  X(smin, "smin min_i32", (int32_t)a < (int32_t)b ? a : b)                                         \
+  X(smax, "smax max_i32", (int32_t)a > (int32_t)b ? a : b)                                         \
+  X(umin, "umin min_u32", a < b ? a : b)                                                           \
+  X(umax, "umax max_u32", a > b ? a : b)                                                           \
+  X(bit_and, "and and_b32", (a & b))                                                               \
+  X(bit_or, "or or_b32", a | b)                                                                    \
+  X(bit_xor, "xor xor_b32", a ^ b)                                                                 \
+  X(add_f32, "add_f32", bits_of_f32(f32_of_bits(a) + f32_of_bits(b)))                              \
+  X(add_f16, "pk_add_f16", add_halves(a, b, f32_of_f16, f16_bits))                                 \
+  X(add_bf16, "pk_add_bf16", add_halves(a, b, f32_of_bf16, bf16_bits))
+
+#define DEFINE_ATOMIC(name, names, expression)                                                     \
+  static uint32_t combine_##name(uint32_t a, uint32_t b) {                                         \
+    return expression;                                                                             \
+  }
+ATOMICS(DEFINE_ATOMIC)
+
+#define LIST_ATOMIC(name, names, expression) {names, combine_##name},
+static const Atomic atomics[] = {ATOMICS(LIST_ATOMIC)};
+
+const Atomic *find_atomic(const char *name) {
+  for (size_t i = 0; i < COUNT_OF(atomics); i++)
+    if (is_listed(atomics[i].names, name))
+      return &atomics[i];
+  return NULL;
+}
+
+// The bytes that the lanes touch, in order of address and with none twice.
+static unsigned merge_spans(const Spans *spans, Extent *extents) {
+  unsigned count = 0;
+  FOR_EACH_LANE(lane, spans->lanes) {
+    Extent extent = {spans->addresses[lane], spans->addresses[lane] + spans->sizes[lane]};
+    if (!spans->sizes[lane])
+      continue;
+    unsigned at = count++;
+    for (; at && extents[at - 1].start > extent.start; at--)
+      extents[at] = extents[at - 1];
+    extents[at] = extent;
+  }
+  unsigned merged = 0;
+  for (unsigned i = 0; i < count; i++) {
+    Extent *last = merged ? &extents[merged - 1] : NULL;
+    if (!last || extents[i].start > last->end || extents[i].end < extents[i].start)
+      extents[merged++] = extents[i];
+    else if (extents[i].end > last->end)
+      last->end = extents[i].end;
+  }
+  return merged;
+}
+
+static const Buffer *require_buffer(const EmuWave *wave, Extent extent) {
+  const Buffer *buffer = buffer_below(wave->run->emu, extent.start);
+  bool stores = wave->inst->facts.stores;
+  uint64_t offset = buffer ? extent.start - (uintptr_t)buffer->bytes : UINT64_MAX;
+  if (buffer_holds(buffer, extent.start, extent.end - extent.start)) {
+    if (stores && buffer->is_constant)
+      fault(wave, "the store is to a code object or to kernel arguments");
+    return buffer;
+  }
+  if (!buffer || offset > buffer->size + INT32_MAX)
+    fault(wave, "the %s at 0x%llx is outside every buffer", stores ? "store" : "load",
+          (unsigned long long)extent.start);
+  fault(wave, "the %s reaches byte %llu, outside a buffer of %zu bytes", stores ? "store" : "load",
+        (unsigned long long)(offset > buffer->size ? offset : buffer->size), buffer->size);
+}
+
+static LineHistory *history_for(const Run *run, const Buffer *buffer, uint64_t line) {
+  LineHistory *history = &buffer->history[line];
+  if (history->workgroup == run->emu->workgroup_serial)
+    return history;
+  Touches earlier = {0};
+  if (history->workgroup >= run->first_serial)
+    earlier = (Touches){history->earlier.read | history->latest.read,
+                        history->earlier.written | history->latest.written,
+                        history->earlier.accumulated | history->latest.accumulated};
+  *history = (LineHistory){.workgroup = run->emu->workgroup_serial, .earlier = earlier};
+  return history;
+}
+
+// Two workgroups may read the same byte, store the same value in it, or add to it.
+static void note_use(const EmuWave *wave, const Buffer *buffer, Extent extent, Use use) {
+  if (!is_checking(wave, ATTN_EMU_CHECK_ORDER) || buffer->is_constant)
+    return;
+  uint64_t end = extent.end - (uintptr_t)buffer->bytes;
+  for (uint64_t at = extent.start - (uintptr_t)buffer->bytes; at < end; at = at / 64 * 64 + 64) {
+    LineHistory *history = history_for(wave->run, buffer, at / 64);
+    uint64_t bytes = low_bits(end - at < 64 ? end - at : 64) << at % 64;
+    uint64_t read = use == USE_READ ? 0 : history->earlier.read & bytes;
+    uint64_t written = (use == USE_REWRITE ? 0 : history->earlier.written & bytes) |
+                       (use == USE_ACCUMULATE ? 0 : history->earlier.accumulated & bytes);
+    if (read | written)
+      fault(wave,
+            "the result depends on the order of workgroups: another has %s byte %llu of this "
+            "buffer of %zu bytes",
+            written ? "written" : "read",
+            (unsigned long long)(at / 64 * 64 + __builtin_ctzll(written ? written : read)),
+            buffer->size);
+    Touches *latest = &history->latest;
+    *(use == USE_READ         ? &latest->read
+      : use == USE_ACCUMULATE ? &latest->accumulated
+                              : &latest->written) |= bytes;
+  }
+}
+
+static void trace_extents(const EmuWave *wave, const Extent *extents, unsigned count) {
+  Run *run = wave->run;
+  WaveTrace *trace = &run->traces[wave->index];
+  uint64_t previous = UINT64_MAX;
+  run->event.address = count ? extents[0].start : 0;
+  for (unsigned i = 0; i < count; i++) {
+    run->event.bytes += extents[i].end - extents[i].start;
+    for (uint64_t line = extents[i].start / 128; line * 128 < extents[i].end; previous = line++) {
+      run->event.lines += line != previous;
+      if (line == previous || wave->inst->facts.unit != UNIT_VMEM)
+        continue;
+      trace->lines = make_room(run, trace->lines, trace->line_count, &trace->line_capacity,
+                               sizeof *trace->lines);
+      trace->lines[trace->line_count++] = line;
+    }
+  }
+}
+
+void global_admit(EmuWave *wave, const Spans *spans) {
+  Extent extents[MAX_LANES];
+  unsigned count = merge_spans(spans, extents);
+  for (unsigned i = 0; i < count; i++) {
+    const Buffer *buffer = require_buffer(wave, extents[i]);
+    if (wave->inst->facts.stores || buffer->is_constant)
+      continue;
+    note_use(wave, buffer, extents[i], USE_READ);
+    wave->run->counts.bytes_loaded += extents[i].end - extents[i].start;
+  }
+  if (wave->run->is_tracing)
+    trace_extents(wave, extents, count);
+}
+
+// Keeps what is needed to undo the store, and to tell whether another run stores the same.
+static void remember_store(Run *run, uint8_t *address, const uint8_t *bytes, unsigned size) {
+  Store *store = APPEND(run, run->stores);
+  *store = (Store){.address = address, .size = size};
+  memcpy(store->before, address, size);
+  uint64_t words[3] = {(uintptr_t)address};
+  memcpy(&words[1], bytes, size);
+  for (size_t i = 0; i < COUNT_OF(words); i++)
+    run->store_hash = scramble(run->store_hash + words[i]);
+}
+
+void global_write(EmuWave *wave, const Spans *spans, LaneBytes *data) {
+  const Access *access = &wave->inst->access;
+  Run *run = wave->run;
+  FOR_EACH_LANE(lane, spans->lanes) {
+    Extent extent = {spans->addresses[lane], spans->addresses[lane] + spans->sizes[lane]};
+    uint8_t *address = (uint8_t *)extent.start;
+    unsigned size = spans->sizes[lane];
+    uint32_t old = 0;
+    if (size && run->lds_bytes && is_checking(wave, ATTN_EMU_CHECK_UNWRITTEN))
+      remember_store(run, address, data[lane], size);
+    if (size && access->atomic) {
+      if (extent.start % 4)
+        fault(wave, "the atomic's address is not a multiple of 4");
+      note_use(wave, buffer_below(run->emu, extent.start), extent,
+               access->result.count ? USE_EXCHANGE : USE_ACCUMULATE);
+      uint32_t value;
+      memcpy(&old, address, sizeof old);
+      memcpy(&value, data[lane], sizeof value);
+      value = access->atomic->combine(old, value);
+      memcpy(address, &value, sizeof value);
+    } else if (size) {
+      note_use(wave, buffer_below(run->emu, extent.start), extent,
+               memcmp(address, data[lane], size) ? USE_WRITE : USE_REWRITE);
+      memcpy(address, data[lane], size);
+    }
+    memcpy(data[lane], &old, sizeof old);
+  }
+}

@@ -1,0 +1,42 @@
+// The processors that the emulator knows, as rows of capabilities.
+#ifndef ATTN_RUNTIME_EMU_TARGET_H
+#define ATTN_RUNTIME_EMU_TARGET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+typedef enum Capability {
+  HAS_AGPRS = 1 << 0,            // one register file, split at the descriptor's accum_offset
+  HAS_STORE_COUNTER = 1 << 1,    // stores are not counted with loads
+  HAS_SCALAR_COUNTER = 1 << 2,   // scalar loads are not counted with LDS
+  HAS_IDS_IN_TTMPS = 1 << 3,     // workgroup IDs arrive in trap registers
+  HAS_RANGE_SELECT = 1 << 4,     // a buffer descriptor chooses its range check
+  HAS_WIDE_BUFFERS = 1 << 5,     // 57-bit base, 45-bit size, and offsets that do not wrap
+  HAS_PRELOAD_PROLOGUE = 1 << 6, // preloading arguments skips a kernel's first 256 bytes
+  HAS_SCRATCH_BUFFER = 1 << 7,   // scratch is reached through a buffer descriptor
+  HAS_ZEROING_HALVES = 1 << 8,   // most 16-bit results clear the high half of their register
+  HAS_FLUSHING_MATRIX = 1 << 9,  // matrix instructions read 16-bit denormals as zero
+  HAS_SIGNED_OFFSETS = 1 << 10,  // a global access's 32-bit offset register is signed
+} Capability;
+
+typedef struct EmuTarget {
+  const char *name;
+  uint8_t machine;      // EF_AMDGPU_MACH in the ELF header
+  uint8_t wave_size;    // the only one that is emulated
+  uint8_t vgpr_granule; // the unit of the descriptor's register count
+  uint32_t lds_bytes;   // the most that a workgroup can have
+  uint32_t capabilities;
+} EmuTarget;
+
+// NULL when there is none. A name may be a whole target ID, such as "gfx942:sramecc+:xnack-".
+const EmuTarget *emu_target_named(const char *name);
+const EmuTarget *emu_target_of_machine(unsigned machine);
+
+static inline bool target_has(const EmuTarget *target, Capability capability) {
+  return (target->capabilities & capability) != 0;
+}
+
+#endif
