@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { HWREG_MODE = 1, HWREG_CLUSTER_STATUS = 28, MESSAGE_FREE_VGPRS = 3 };
+enum { HWREG_MODE = 1, HWREG_SCHEDULING = 26, HWREG_CLUSTER_STATUS = 28, MESSAGE_FREE_VGPRS = 3 };
 
 static void run_nothing(EmuWave *wave, const Inst *inst) {
   (void)wave;
@@ -94,6 +94,8 @@ static void set_mode(EmuWave *wave, unsigned first, unsigned count, uint64_t val
 
 static void run_set_register(EmuWave *wave, const Inst *inst) {
   uint32_t which = inst->facts.immediate;
+  if (bit_field(which, 0, 6) == HWREG_SCHEDULING)
+    return;
   if (bit_field(which, 0, 6) != HWREG_MODE)
     fault(wave, "the hardware register is not emulated");
   set_mode(wave, bit_field(which, 6, 5), bit_field(which, 11, 5) + 1,
@@ -163,7 +165,7 @@ static const struct {
     {"global_wb global_wbinv", UNIT_HINT, run_nothing, COUNTS_AS_STORE},
     {"s_delay_alu s_clause s_wait_alu s_waitcnt_depctr s_wait_xcnt s_wait_expcnt s_wait_samplecnt "
      "s_wait_bvhcnt s_set_inst_prefetch_distance s_dcache_inv buffer_inv buffer_wbl2 buffer_invl2 "
-     "buffer_wbinvl1 buffer_wbinvl1_vol buffer_gl0_inv buffer_gl1_inv",
+     "buffer_wbinvl1 buffer_wbinvl1_vol buffer_gl0_inv buffer_gl1_inv global_prefetch_b8",
      UNIT_HINT, run_nothing, 0},
 };
 

@@ -23,7 +23,9 @@ static void initialize_llvm(void) {
 void *disassembler_create(const EmuTarget *target) {
   static once_flag once = ONCE_FLAG_INIT;
   call_once(&once, initialize_llvm);
-  return LLVMCreateDisasmCPU("amdgcn-amd-amdhsa", target->name, NULL, 0, NULL, NULL);
+  const char *features = target_has(target, HAS_HALF_REGISTERS) ? "+real-true16" : "";
+  return LLVMCreateDisasmCPUFeatures("amdgcn-amd-amdhsa", target->name, features, NULL, 0, NULL,
+                                     NULL);
 }
 
 void disassembler_destroy(void *disassembler) {

@@ -20,6 +20,7 @@ typedef enum Capability {
   HAS_ZEROING_HALVES = 1 << 8,   // most 16-bit results clear the high half of their register
   HAS_FLUSHING_MATRIX = 1 << 9,  // matrix instructions read 16-bit denormals as zero
   HAS_SIGNED_OFFSETS = 1 << 10,  // a global access's 32-bit offset register is signed
+  HAS_HALF_REGISTERS = 1 << 11,  // an operand can name either half of a VGPR
 } Capability;
 
 typedef struct EmuTarget {
