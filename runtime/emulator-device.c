@@ -91,13 +91,22 @@ static void close_device(AttnDevice *device) {
   free(device);
 }
 
+static void refuse_target(const char *target, AttnError *error) {
+  char known[sizeof error->message / 2] = "";
+  const char *name;
+  for (size_t i = 0; (name = attn_emu_target_name(i)); i++)
+    (void)snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", i ? ", " : "",
+                   name);
+  describe_error(error, "unknown target '%.100s'; the emulator knows %s", target, known);
+}
+
 AttnDevice *attn_emu_open_device(const AttnEmuOptions *options, AttnError *error) {
   const char *target = options ? options->target : NULL;
   size_t target_size = target ? strlen(target) + 1 : 0;
   Emulated *self = malloc(sizeof *self + target_size);
   if (!self || !(self->emu = attn_emu_create(options))) {
     if (self && target)
-      describe_error(error, "cannot emulate '%s'", target);
+      refuse_target(target, error);
     else
       describe_error(error, "out of memory");
     free(self);

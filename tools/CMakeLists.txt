@@ -6,8 +6,7 @@ target_link_options(attn-opt PRIVATE -Wl,--unresolved-symbols=ignore-all,--expor
 
 file(GLOB attn_run_sources CONFIGURE_DEPENDS attn-run/*.c)
 add_executable(attn-run ${attn_run_sources})
-target_link_libraries(attn-run PRIVATE attn attn-runtime $<TARGET_NAME_IF_EXISTS:attn-emu> m)
+target_link_libraries(attn-run PRIVATE attn attn-runtime attn-emu m)
 attn_publish_tool(attn-run)
 # Until every library is complete, a missing function fails only when it is called.
-target_include_directories(attn-run PRIVATE ../runtime/emu/include)
 target_link_options(attn-run PRIVATE -Wl,--unresolved-symbols=ignore-all,--export-dynamic,-z,lazy)

@@ -1,7 +1,7 @@
 add_executable(runtime-api-test Inputs/api.c)
 target_link_libraries(runtime-api-test PRIVATE attn-runtime)
 
-if(ATTN_HIP_INCLUDE_DIR AND TARGET attn-emu)
+if(ATTN_HIP_INCLUDE_DIR)
   add_library(hip-stand-in SHARED Inputs/hip-stand-in.c)
   target_include_directories(hip-stand-in SYSTEM PRIVATE ${ATTN_HIP_INCLUDE_DIR})
   target_compile_definitions(hip-stand-in PRIVATE __HIP_PLATFORM_AMD__)
