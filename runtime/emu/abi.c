@@ -151,8 +151,6 @@ void start_wave(EmuWave *wave) {
   fill(wave->s, COUNT_OF(wave->s));
   for (unsigned i = 0; i < kernel->vgprs; i++)
     fill(vgpr(wave, REG_VGPR + i), MAX_LANES);
-  for (unsigned i = 0; i < kernel->agprs; i++)
-    fill(vgpr(wave, REG_AGPR + i), MAX_LANES);
   memset(wave->scratch, 0xff, (size_t)kernel->descriptor.scratch_bytes * wave->size);
   load_user_sgprs(wave);
   load_system_sgprs(wave);

@@ -56,9 +56,10 @@ typedef struct Kernel {
   uint32_t all_argument_count;
   uint32_t required_block[3]; // 0 when any will do
   Descriptor descriptor;
-  uint64_t entry;        // an offset into the image
-  uint32_t vgprs, agprs; // allocated by the descriptor
-  Inst **code;           // by (offset - code_start) / 4, decoded when first reached
+  uint64_t entry; // an offset into the image
+  uint32_t vgprs; // allocated by the descriptor, AGPRs included
+  uint32_t first_agpr;
+  Inst **code; // by (offset - code_start) / 4, decoded when first reached
 } Kernel;
 
 struct AttnEmuModule {

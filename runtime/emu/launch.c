@@ -109,7 +109,7 @@ static bool create_timing(Run *run) {
       .num_cu = run->emu->options.num_cu,
       .wave_size = run->target->wave_size,
       .waves_per_workgroup = run->wave_count,
-      .vector_registers = run->kernel->vgprs + run->kernel->agprs,
+      .vector_registers = run->kernel->vgprs,
       .lds_bytes = run->lds_bytes,
       .workgroups = grid_size(run->launch),
       .executed_workgroups = workgroup_count(run->launch),

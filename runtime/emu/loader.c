@@ -186,13 +186,7 @@ static bool load_kernel(Loader *loader, const Elf64_Shdr *symbols, Kernel *kerne
   kernel->entry = symbol.st_value + (uint64_t)descriptor->entry_offset;
   kernel->info.wave_size = descriptor->properties & PROPERTY_WAVE32 ? 32 : 64;
   kernel->vgprs = (bit_field(descriptor->rsrc1, 0, 6) + 1) * target->vgpr_granule;
-  if (target_has(target, HAS_AGPRS)) {
-    uint32_t accum_offset = (bit_field(descriptor->rsrc3, 0, 6) + 1) * 4;
-    if (accum_offset > kernel->vgprs)
-      return malformed(loader, "kernel descriptor");
-    kernel->agprs = kernel->vgprs - accum_offset > 256 ? 256 : kernel->vgprs - accum_offset;
-    kernel->vgprs = accum_offset;
-  }
+  kernel->first_agpr = (bit_field(descriptor->rsrc3, 0, 6) + 1) * 4;
   return true;
 }
 

@@ -48,6 +48,9 @@ static const struct {
     {"0.15915494", {.kind = OPERAND_REAL, .real = 0x1.45f306dc9c882p-3}},
 };
 
+// AGPRs are numbered from here until their place among the VGPRs is known.
+enum { REG_AGPR = REG_COUNT };
+
 static const struct {
   const char *prefix;
   uint16_t first, count;
@@ -158,11 +161,11 @@ static Operand take_operand(Syntax *syntax, Slot slot) {
   if (operand.kind != OPERAND_VECTOR)
     return operand;
   const Kernel *kernel = syntax->wave->run->kernel;
-  bool is_agpr = operand.reg >= REG_AGPR;
+  if (operand.reg >= REG_AGPR)
+    operand.reg += REG_VGPR + kernel->first_agpr - REG_AGPR;
   operand.reg += 256 * bit_field(syntax->wave->vgpr_banks, 2 * slot, 2);
-  if (operand.reg + operand.count > (is_agpr ? REG_AGPR + kernel->agprs : REG_VGPR + kernel->vgprs))
-    fault(syntax->wave, "the kernel descriptor allocates only %u %s",
-          is_agpr ? kernel->agprs : kernel->vgprs, is_agpr ? "AGPRs" : "VGPRs");
+  if (operand.reg + operand.count > REG_VGPR + kernel->vgprs)
+    fault(syntax->wave, "the kernel descriptor allocates only %u vector registers", kernel->vgprs);
   return operand;
 }
 

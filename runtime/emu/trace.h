@@ -36,15 +36,15 @@ typedef enum Counter {
   COUNTER_NONE = COUNTER_COUNT,
 } Counter;
 
-// Registers are numbered in one space. Scalar ones are as the ISA encodes them.
+// Registers are numbered in one space. Scalar ones are as the ISA encodes them, and AGPRs are
+// the VGPRs that they stand for.
 enum {
   REG_VCC = 106,
   REG_M0 = 124,
   REG_NULL = 125,
   REG_EXEC = 126,
   REG_VGPR = 128,
-  REG_AGPR = REG_VGPR + 1024,
-  REG_COUNT = REG_AGPR + 256,
+  REG_COUNT = REG_VGPR + 1024,
 };
 
 typedef struct RegisterRange {

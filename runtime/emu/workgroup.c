@@ -33,12 +33,10 @@ void *make_room(Run *run, void *items, size_t count, size_t *capacity, size_t si
 
 static _Noreturn void report_early_use(const EmuWave *wave, unsigned reg) {
   const Facts *load = &wave->loading[reg].inst->facts;
-  unsigned first = reg >= REG_AGPR ? REG_AGPR : reg >= REG_VGPR ? REG_VGPR : 0;
-  fault(wave, "%s%u is used before the wait that covers the load at 0x%llx (%s)",
-        first == REG_AGPR ? "a"
-        : first           ? "v"
-                          : "s",
-        reg - first, (unsigned long long)load->address, load->text);
+  bool is_vector = reg >= REG_VGPR;
+  fault(wave, "%c%u is used before the wait that covers the load at 0x%llx (%s)",
+        is_vector ? 'v' : 's', is_vector ? reg - REG_VGPR : reg, (unsigned long long)load->address,
+        load->text);
 }
 
 // A load of `ordered_queue` may be overwritten, since the later one returns after it.
