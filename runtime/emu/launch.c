@@ -117,19 +117,15 @@ static bool create_timing(Run *run) {
   return run->timing || emu_fail(run->emu, "out of memory");
 }
 
-static bool finish_timing(Run *run) {
+static void finish_timing(Run *run) {
   AttnEmu *emu = run->emu;
   TimingResult result;
-  if (!run->timing)
-    return true;
-  if (!timing_finish(run->timing, &result))
-    return emu_fail(emu, "out of memory");
+  timing_finish(run->timing, &result);
   emu->stats.cycles += result.cycles;
   emu->matrix_cycles += result.matrix_cycles;
   emu->occupied_cycles += result.occupied_cycles;
   if (emu->options.profile)
-    timing_write_profile(run->timing, run->kernel->info.name, &result, emu->options.profile);
-  return true;
+    timing_write_profile(run->timing, &run->kernel->info, &result, emu->options.profile);
 }
 
 static void release(Run *run) {
@@ -216,7 +212,7 @@ static bool run_checked(Run *run, uint64_t index) {
   emu->stats.matrix_flops += run->counts.matrix_flops;
   emu->stats.bytes_loaded += run->counts.bytes_loaded;
   emu->stats.lds_conflict_cycles += run->counts.lds_conflict_cycles;
-  if (run->timing && !timing_add_workgroup(run->timing, index, run->traces))
+  if (run->timing && !timing_add_workgroup(run->timing, run->traces))
     return emu_fail(emu, "out of memory");
   run->is_tracing = false;
   return check_unwritten(run);
@@ -255,8 +251,9 @@ bool attn_emu_launch(AttnEmu *emu, const AttnEmuKernel *kernel, const AttnEmuLau
   run.lds_bytes = run.kernel->descriptor.lds_bytes + whole.dynamic_lds_bytes;
   run.wave_count =
       (whole.block[0] * whole.block[1] * whole.block[2] - 1) / run.target->wave_size + 1;
-  bool ok = create_waves(&run) && create_arguments(&run) && create_timing(&run) && run_grid(&run) &&
-            finish_timing(&run);
+  bool ok = create_waves(&run) && create_arguments(&run) && create_timing(&run) && run_grid(&run);
+  if (ok && run.timing)
+    finish_timing(&run);
   release(&run);
   return ok;
 }

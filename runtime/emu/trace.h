@@ -2,6 +2,7 @@
 #ifndef ATTN_RUNTIME_EMU_TRACE_H
 #define ATTN_RUNTIME_EMU_TRACE_H
 
+#include <attn/emulator.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -119,12 +120,12 @@ void timing_destroy(Timing *timing);
 // One LDS access of facts->lane_bytes a lane, at byte addresses, by the lanes set in `active`.
 LdsCost timing_lds_cost(const Timing *timing, const Facts *facts, const uint32_t *addresses,
                         uint64_t active);
-// A workgroup has ended; index is its place in dispatch order. The events last only for the call,
+// A workgroup has ended, and is the next to be dispatched. The events last only for the call,
 // and the facts until timing_destroy().
-bool timing_add_workgroup(Timing *timing, uint64_t index, const WaveTrace *waves);
-bool timing_finish(Timing *timing, TimingResult *result);
+bool timing_add_workgroup(Timing *timing, const WaveTrace *waves);
+void timing_finish(Timing *timing, TimingResult *result);
 // After timing_finish(): where each instruction's time went.
-void timing_write_profile(Timing *timing, const char *kernel, const TimingResult *result,
+void timing_write_profile(Timing *timing, const AttnEmuKernel *kernel, const TimingResult *result,
                           FILE *out);
 
 #endif

@@ -42,10 +42,15 @@ Machine machine_open(const Options *options, const char *target) {
     die("--device=%s: expected auto, hip, emu or, for a graph, ref", options->device);
   }
   machine.is_gpu = machine.device != NULL;
+  if (options->profile && machine.is_gpu)
+    die("--profile needs --device=emu");
+  if (options->profile)
+    machine.profile = strcmp(options->profile, "-") == 0 ? stdout : create_file(options->profile);
   AttnEmuOptions emulation = {.size = sizeof emulation,
                               .target = options->arch,
                               .num_cu = (uint32_t)options->num_cu,
-                              .timing = options->stats != NULL,
+                              .timing = options->stats || options->profile,
+                              .profile = machine.profile,
                               .shuffle_seed = (uint64_t)options->shuffle_seed};
   if (!machine.is_gpu && !(machine.device = attn_emu_open_device(&emulation, &error)))
     die("%s", error.message);
@@ -76,6 +81,8 @@ void machine_close(Machine *machine) {
     write_stats(machine, file);
     close_file(file, path);
   }
+  if (machine->profile && machine->profile != stdout)
+    close_file(machine->profile, machine->options->profile);
   machine->device->close(machine->device);
 }
 

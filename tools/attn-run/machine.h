@@ -12,6 +12,7 @@ typedef struct Machine {
   const Options *options;
   AttnDevice *device;
   bool is_gpu;
+  FILE *profile;
   double microseconds; // on a GPU, summed over what was timed
 } Machine;
 

@@ -23,6 +23,7 @@ static const Flag flags[] = {
     {"num-cu", "=N", BOTH, NUMBER, AT(num_cu), "compute units for the schedule and timing model"},
     {"stats", "=S.json", BOTH, TEXT, AT(stats),
      "write counts and modelled cycles, or a GPU's time"},
+    {"profile", "=P.txt", BOTH, TEXT, AT(profile), "write each instruction's modelled cycles"},
     {"shuffle-workgroups", "=SEED", BOTH, NUMBER, AT(shuffle_seed),
      "emulate workgroups in a random order; 0 keeps their own"},
     {"help", "", BOTH, SWITCH, AT(help), "print this"},

@@ -10,7 +10,7 @@ typedef struct Strings {
 
 // What is not given is zero or NULL, but for the device.
 typedef struct Options {
-  const char *file, *function, *device, *stats;
+  const char *file, *function, *device, *stats, *profile;
   Strings inputs, outputs, shapes;
   bool check, help, version;
   int64_t seed, shuffle_seed, num_cu;

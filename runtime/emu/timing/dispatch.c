@@ -139,15 +139,14 @@ static bool start_workgroup(Timing *timing, Workgroup *group) {
   return false;
 }
 
-bool timing_add_workgroup(Timing *timing, uint64_t index, const WaveTrace *waves) {
-  (void)index;
+bool timing_add_workgroup(Timing *timing, const WaveTrace *waves) {
   Workgroup *group = create_workgroup(timing, waves);
   while (group && !start_workgroup(timing, group))
     advance(timing);
   return group;
 }
 
-bool timing_finish(Timing *timing, TimingResult *result) {
+void timing_finish(Timing *timing, TimingResult *result) {
   while (timing->resident)
     advance(timing);
   *result = (TimingResult){
@@ -156,5 +155,4 @@ bool timing_finish(Timing *timing, TimingResult *result) {
   };
   for (uint32_t i = 0; i < timing->unit_count; i++)
     result->occupied_cycles += (double)timing->units[i].vacated;
-  return true;
 }

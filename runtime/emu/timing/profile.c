@@ -32,14 +32,21 @@ static Operation sum(const Operation *operations, size_t count) {
   return total;
 }
 
-void timing_write_profile(Timing *timing, const char *kernel, const TimingResult *result,
+static void write_heading(FILE *out, const Timing *timing, const AttnEmuKernel *kernel,
+                          const TimingResult *result) {
+  const TimingLaunch *launch = &timing->launch;
+  fprintf(out, "kernel %s\ncycles %" PRIu64 "\n", kernel->name, result->cycles);
+  fprintf(out, "matrix_busy %.4f\n",
+          result->occupied_cycles > 0 ? result->matrix_cycles / result->occupied_cycles : 0);
+  fprintf(out, "registers %" PRIu32 "\nspills %" PRIu32 "\nlds_bytes %" PRIu32 "\n",
+          launch->vector_registers, kernel->spilled_vgprs, launch->lds_bytes);
+  fprintf(out, "waves %" PRIu64 "\nwaves_per_simd %g\n", timing->waves_started,
+          (double)timing->occupancy * launch->waves_per_workgroup / SIMDS);
+}
+
+void timing_write_profile(Timing *timing, const AttnEmuKernel *kernel, const TimingResult *result,
                           FILE *out) {
-  fprintf(out,
-          "kernel %s\ncycles %" PRIu64 "\nmatrix_busy %.4f\nwaves %" PRIu64 "\nwaves_per_simd %g\n",
-          kernel, result->cycles,
-          result->occupied_cycles > 0 ? result->matrix_cycles / result->occupied_cycles : 0,
-          timing->waves_started,
-          (double)timing->occupancy * timing->launch.waves_per_workgroup / SIMDS);
+  write_heading(out, timing, kernel, result);
   fprintf(out, "%-7s %9s %9s", "address", "count", "issue");
   for (int stall = 0; stall < STALL_COUNT; stall++)
     fprintf(out, " %9s", stall_names[stall]);
