@@ -1,6 +1,8 @@
 // Builds a function's ends, its constants, and its arithmetic.
 #include "ir/build_parts.h"
 
+#include <string.h>
+
 enum { STRIDE_ALIGNMENT = 16 };
 
 Builder builder_at_end(Function *function, Location location) {
@@ -188,8 +190,13 @@ Value *build_constant(Builder *b, const Type *type, const void *data) {
   for (int k = 0; k < type->rank; k++)
     if (!expr_is_constant(type->dims[k]))
       return builder_error(b, "a constant that lists its elements needs a static shape");
-  if (type->rank == 0 && data)
-    return build_splat(b, type, scalar_load(type->element, data, 0));
+  if (!(type = build_type(b, type->element, type->rank, type->dims)))
+    return NULL;
+  // Equal elements are a splat however they were written, so that one graph has one form.
+  size_t count = (size_t)type_element_count(pool_of(b), type)->number;
+  size_t width = (size_t)element_info[type->element].bytes;
+  if (!count || (data && memcmp(data, (const char *)data + width, (count - 1) * width) == 0))
+    return build_splat(b, type, count ? scalar_load(type->element, data, 0) : (Scalar){0});
   Op *op = op_create(b, OP_CONSTANT, NULL, 0, 1);
   op->attr.constant.data = data;
   return append_source(b, op, type);

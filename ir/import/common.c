@@ -120,15 +120,10 @@ bool expect_count(const Import *op, const Integers *list, int count) {
 }
 
 bool is_zero(const Value *value) {
-  if (!value->op || value->op->kind != OP_CONSTANT)
+  if (!value->op || value->op->kind != OP_CONSTANT || value->op->attr.constant.data)
     return false;
-  const Type *type = value->type;
-  const Constant *constant = &value->op->attr.constant;
-  for (int axis = 0; constant->data && axis < type->rank; axis++)
-    if (!expr_equals(type->dims[axis], 1))
-      return false;
-  Scalar number = constant->data ? scalar_load(type->element, constant->data, 0) : constant->splat;
-  return element_info[type->element].is_float ? number.f == 0 : number.i == 0;
+  Scalar number = value->op->attr.constant.splat;
+  return element_info[value->type->element].is_float ? number.f == 0 : number.i == 0;
 }
 
 Value *number_like(const Import *op, const Value *x, double number) {

@@ -177,9 +177,8 @@ static void print_magnitude(Text *text, Element element, double magnitude) {
     text_format(text, "%c.%.*se%d", d.digits[0], d.count - 1, d.digits + 1, d.exponent);
 }
 
-static void print_float(Text *text, Element element, double number) {
-  uint64_t bits = float_bits(element, number);
-  number = scalar_load(element, &bits, 0).f;
+static void print_float(Text *text, Element element, uint64_t bits) {
+  double number = scalar_load(element, &bits, 0).f;
   if (isnan(number) && bits != float_bits(element, NAN)) {
     text_format(text, "0x%" PRIX64, bits);
   } else if (isnan(number)) {
@@ -193,9 +192,20 @@ static void print_float(Text *text, Element element, double number) {
 
 void print_number(Text *text, Element element, Scalar number) {
   if (element_info[element].is_float)
-    print_float(text, element, number.f);
+    print_float(text, element, float_bits(element, number.f));
   else if (element == ELEMENT_I1)
     text_format(text, "%s", number.i ? "true" : "false");
   else
     text_format(text, "%" PRId64, number.i);
+}
+
+// A Scalar would lose a NaN's payload.
+void print_element(Text *text, Element element, const void *data, int64_t position) {
+  const ElementInfo *info = &element_info[element];
+  uint64_t bits = 0;
+  memcpy(&bits, (const char *)data + position * info->bytes, (size_t)info->bytes);
+  if (info->is_float)
+    print_float(text, element, bits);
+  else
+    print_number(text, element, scalar_load(element, &bits, 0));
 }

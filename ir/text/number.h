@@ -13,5 +13,6 @@ bool parse_number(Lexer *lexer, Element element, Scalar *number);
 
 // A float gets the fewest digits that read back as the same value.
 void print_number(Text *text, Element element, Scalar number);
+void print_element(Text *text, Element element, const void *data, int64_t position);
 
 #endif

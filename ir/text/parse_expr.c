@@ -174,13 +174,14 @@ bool parse_exprs(Parser *p, bool allows_unknown, const Expr *exprs[MAX_RANK], in
 }
 
 bool parse_subscripts(Parser *p, const Value *tensor, const Expr *indices[MAX_RANK]) {
-  Lexer start = p->lexer;
+  bool is_given = *p->lexer.at == '[';
+  Location location = is_given ? lexer_location(&p->lexer) : p->builder.location;
   int count = 0;
-  if (*start.at == '[' && !parse_exprs(p, false, indices, &count))
+  if (is_given && !parse_exprs(p, false, indices, &count))
     return false;
   return count == tensor->type->rank ||
-         LEXER_ERROR(&start, "expected %d in [...], one for each axis, found %d",
-                     tensor->type->rank, count);
+         PARSER_ERROR(p, location, "expected %d in [...], one for each axis, found %d",
+                      tensor->type->rank, count);
 }
 
 bool parse_axis(Lexer *lexer, int rank, int *axis) {

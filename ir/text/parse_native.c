@@ -25,8 +25,14 @@ Value *parse_operand(Parser *p) {
 }
 
 static Value *build_number(Parser *p, Lexer *lexer, Element element) {
+  Lexer start = *lexer;
   Scalar number;
   if (!parse_number(lexer, element, &number))
+    return NULL;
+  // MLIR's constants read 128 as the i8 -128, which in arithmetic would be a slip.
+  bool is_plain = is_digit(start.at[0]) && start.at[1] != 'x';
+  if (!element_info[element].is_float && is_plain && number.i < 0 &&
+      !LEXER_ERROR(&start, "this number does not fit in %s", element_info[element].name))
     return NULL;
   return build_splat(&p->builder, type_get(p->module, element, 0, NULL), number);
 }

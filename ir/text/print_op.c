@@ -42,10 +42,7 @@ ValueName binder_name(const Op *op, int position) {
 }
 
 static void print_splat(Printer *p, const Op *op) {
-  Element element = op->results[0].type->element;
-  const Constant *constant = &op->attr.constant;
-  print_number(p->text, element,
-               constant->data ? scalar_load(element, constant->data, 0) : constant->splat);
+  print_number(p->text, op->results[0].type->element, op->attr.constant.splat);
 }
 
 static void print_operands(Printer *p, const Op *op, int count) {
@@ -91,8 +88,7 @@ static void print_plain(Printer *p, const Op *op) {
 static void print_list(Printer *p, const Op *op, int axis, int64_t *position) {
   const Type *type = op->results[0].type;
   if (axis == type->rank) {
-    Scalar number = scalar_load(type->element, op->attr.constant.data, (*position)++);
-    print_number(p->text, type->element, number);
+    print_element(p->text, type->element, op->attr.constant.data, (*position)++);
     return;
   }
   print_words(p, "[");
@@ -116,9 +112,7 @@ static void print_constant(Printer *p, const Op *op) {
   const void *data = op->attr.constant.data;
   int64_t count = type_element_count(p->function->module->exprs, type)->number;
   print_words(p, " ");
-  if (data && !count) {
-    print_number(p->text, type->element, (Scalar){0});
-  } else if (!data || !type->rank) {
+  if (!data) {
     print_splat(p, op);
     print_shape(p, op);
   } else {

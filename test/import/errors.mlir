@@ -1,0 +1,77 @@
+// RUN: attn-opt %s --pass-pipeline= --split-input-file --verify-diagnostics
+
+func.func @f(%x: tensor<4xi64>) {
+  // expected-error @+1 {{tosa.custom 'deref' reads raw addresses}}
+  %0 = tosa.custom %x {domain_name = "rocmlir", operator_name = "deref"} : (tensor<4xi64>) -> tensor<4xf16>
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf16>) {
+  // expected-error @+1 {{tosa.custom 'twist' is not supported}}
+  %0 = tosa.custom %x {operator_name = "twist"} : (tensor<4xf16>) -> tensor<4xf16>
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf16>) {
+  // expected-error @+1 {{unknown op 'tosa.conv2d'}}
+  %0 = "tosa.conv2d"(%x) : (tensor<4xf16>) -> tensor<4xf16>
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf16>) {
+  // expected-error @+1 {{the value has type tensor<4xf16>, not the one written here}}
+  %0 = tosa.exp %x : (tensor<4xf32>) -> tensor<4xf32>
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf16>) {
+  // expected-error @+1 {{tosa.add does not take 1 operands}}
+  %0 = tosa.add %x : (tensor<4xf16>) -> tensor<4xf16>
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf16>) {
+  // expected-error @+1 {{tosa.reduce_sum needs the attribute 'axis'}}
+  %0 = tosa.reduce_sum %x : (tensor<4xf16>) -> tensor<1xf16>
+}
+
+// -----
+
+func.func @f(%x: tensor<1x4x4xf16>) {
+  %one = "tosa.const"() <{values = dense<1.0> : tensor<1xf16>}> : () -> tensor<1xf16>
+  // expected-error @+1 {{tosa.matmul has zero points only for i8}}
+  %0 = tosa.matmul %x, %x, %one, %one : (tensor<1x4x4xf16>, tensor<1x4x4xf16>, tensor<1xf16>, tensor<1xf16>) -> tensor<1x4x4xf16>
+}
+
+// -----
+
+func.func @f(%x: tensor<1x4x4xi8>) {
+  // expected-error @+1 {{tosa.matmul has 'quantization_info', which is not supported}}
+  %0 = tosa.matmul %x, %x {quantization_info = #tosa.matmul_quant<a_zp = 1, b_zp = 2>} : (tensor<1x4x4xi8>, tensor<1x4x4xi8>) -> tensor<1x4x4xi32>
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @+1 {{tosa.mul shifts only i32 products}}
+  %0 = tosa.mul %x, %x {shift = 1 : i8} : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+}
+
+// -----
+
+func.func @f(%x: tensor<2x2xf32>, %order: tensor<2xi32>) {
+  // expected-error @+1 {{tosa.transpose needs a constant for its list of integers}}
+  %0 = tosa.transpose %x, %order : (tensor<2x2xf32>, tensor<2xi32>) -> tensor<2x2xf32>
+}
+
+// -----
+
+func.func @f(%x: tensor<2x3x4xf32>) {
+  // expected-error @+1 {{tensor.collapse_shape needs 2 groups that list 3 axes in order}}
+  %0 = tensor.collapse_shape %x [[0, 2], [1]] : tensor<2x3x4xf32> into tensor<8x3xf32>
+}

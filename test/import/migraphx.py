@@ -1,0 +1,85 @@
+# RUN: env PYTHONPATH=%S/Inputs %python %s %t.mlir
+"""Each op of the migraphx dialect, against NumPy."""
+
+import math
+import sys
+
+import numpy as np
+from graph import ELEMENTS, Cases
+
+f32, i8, i32 = np.float32, np.int8, np.int32
+
+
+def shaped_type(array):
+    sizes = "".join(f"{size}x" for size in array.shape)
+    strides = "x".join(str(math.prod(array.shape[k + 1 :])) for k in range(array.ndim))
+    return f"!migraphx.shaped<{sizes}{ELEMENTS[array.dtype.name].replace('i', 'si')}, {strides}>"
+
+
+cases = Cases(shaped_type)
+
+
+def add(op, operands, want, rest=""):
+    cases.add(
+        f"migraphx.{op}", operands, want, rest, "{0} to {1}" if op == "convert" else "{0} -> {1}"
+    )
+
+
+random = np.random.default_rng(0)
+x, y = random.normal(0, 2, (2, 2, 3, 4)).astype(f32)
+positive = np.abs(x) + f32(0.1)
+m, n = random.integers(-3, 4, (2, 2, 3, 4)).astype(i32)
+narrow = random.integers(-128, 128, (2, 3, 4)).astype(i8)
+bias = m.astype(i8)
+
+add("abs", [x], np.abs(x))
+add("ceil", [x], np.ceil(x))
+add("erf", [x], np.vectorize(math.erf)(x).astype(f32))
+add("exp", [x], np.exp(x))
+add("floor", [x], np.floor(x))
+add("log", [positive], np.log(positive))
+add("neg", [x], -x)
+add("recip", [x], 1 / x)
+add("relu", [x], np.maximum(x, 0))
+add("rsqrt", [positive], 1 / np.sqrt(positive))
+add("sigmoid", [x], 1 / (1 + np.exp(-x)))
+add("sqrt", [positive], np.sqrt(positive))
+add("tanh", [x], np.tanh(x))
+add("add", [x, y], x + y)
+add("sub", [x, y], x - y)
+add("mul", [x, y], x * y)
+add("div", [x, y], x / y)
+add("div", [m * 5, np.abs(n) + 1], np.trunc(m * 5 / (np.abs(n) + 1)).astype(i32))
+add("pow", [positive, y], positive**y)
+add("equal", [m, n], (m == n).astype(i32))
+add("greater", [x, y], (x > y).astype(f32))
+add("clip", [x, y, positive / 2], np.minimum(np.maximum(x, y), positive / 2))
+add("where", [bias, x, y], np.where(bias != 0, x, y))
+
+add("convert", [x], x.astype(np.float16), "{target_type = 1 : i64}")
+add("convert", [x], np.trunc(x).astype(i32))
+add("convert", [m * 256], (m != 0).astype(i8), "{target_type = 0 : i64}")
+add("dequantizelinear", [narrow, x], narrow * x)
+add("dequantizelinear", [narrow, x, bias], (narrow.astype(f32) - bias) * x)
+quantized = np.clip(np.rint(x / (positive / 130)) + bias, -128, 127).astype(i8)
+add("quantizelinear", [x, positive / 130, bias], quantized)
+
+add("broadcast", [x[0, :, 0]], np.broadcast_to(x[0, :, :1], (3, 3, 3)), "{axis = 1 : i64}")
+add(
+    "multibroadcast", [x[0, :, 0]], np.broadcast_to(x[0, :, 0], (3, 3, 3)), "{out_lens = [3, 3, 3]}"
+)
+add("reshape", [x], x.reshape(4, 6), "{dims = [4, -1]}")
+add("slice", [x], x[:, -2:, 1:3], "{axes = [2, 1], ends = [3, 99], starts = [1, -2]}")
+add("transpose", [x], x.transpose(2, 0, 1), "{permutation = [2, 0, 1]}")
+
+add("dot", [x, y.reshape(2, 4, 3)], x @ y.reshape(2, 4, 3))
+columns = narrow.reshape(2, 4, 3)
+add("quant_dot", [narrow, columns], narrow.astype(i32) @ columns.astype(i32))
+add("reduce_max", [x], x.max(1, keepdims=True), "{axes = [1]}")
+add("reduce_sum", [x], x.sum((0, 2), keepdims=True), "{axes = [0, 2]}")
+add("reduce_mean", [x], x.mean(2, keepdims=True), "{axes = [2]}")
+# Neither the sum nor the count fits in f16.
+add("reduce_mean", [np.full((1, 70000), 3, np.float16)], np.float16([[3]]), "{axes = [1]}")
+add("softmax", [x], np.exp(x) / np.exp(x).sum(1, keepdims=True), "{axis = 1 : i64}")
+
+cases.check(sys.argv[1])
