@@ -168,7 +168,7 @@ typedef struct SequenceLength {
   int64_t min, max;
 } SequenceLength;
 
-enum { MAX_KEY_RANGES = 2 };
+enum { MAX_KEY_RANGES = 2, WEAKEST_FILL = -10000 };
 
 // The union of the ranges from begin[k] up to but not including end[k]. They do not read the key,
 // may be empty or overlap, and need not lie inside the keys.

@@ -4,7 +4,6 @@
 enum {
   // Passes may wrap a few more nodes around an expression of the greatest weight.
   MAX_WEIGHT = 64 * EXPR_MAX_WEIGHT,
-  WEAKEST_FILL = -10000,
   READS_SCORE = 1 << SCORE_ARGUMENT,
   READS_KEY = 1 << SCORE_KEY,
 };

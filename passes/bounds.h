@@ -19,12 +19,15 @@ enum { MAX_SEQUENCE_LENGTHS = 32 };
 int attention_lengths(const Op *attention, SequenceLength *lengths, int capacity);
 // Whether the clip can change the element.
 bool length_is_clipped(const SequenceLength *length);
+bool length_equals(const SequenceLength *a, const SequenceLength *b);
 
 // True when nothing but masks without an operand can hide a key or push a logit very low.
 bool attention_masks_are_exact(const Op *attention);
+// The op that makes them inexact, or NULL.
+const Op *attention_unbounded_op(const Op *attention);
 
 // Appends lines, each indented by two spaces: the mask as a formula, its lengths, and what is left
 // to be evaluated for every element.
-void attention_explain(Text *text, Module *module, const Op *attention);
+void attention_explain(Text *text, const Function *function, const Op *attention);
 
 #endif

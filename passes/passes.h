@@ -15,16 +15,34 @@
 // are distinct, and each is a kernel's result or such a chain.
 bool passes_run_default(Module *module, bool exact_fill);
 
-// What a pass is given. The scratch arena lasts for one pass over one function.
+// An entry for each value of a function, zero at first. Start with {.arena = arena}. A pointer to
+// an entry lasts until a value newer than the table is looked up.
+typedef struct ValueTable {
+  Arena *arena;
+  char *entries;
+  size_t capacity;
+} ValueTable;
+
+void *value_table_entry(ValueTable *table, const Value *value, size_t size);
+#define VALUE_ENTRY(table, type, value) ((type *)value_table_entry(table, value, sizeof(type)))
+
+// One pass over one function.
 typedef struct Pass {
   Function *function;
+  Module *module;
   Arena *scratch;
-  bool exact_fill; // only -inf hides a key
+  bool exact_fill;   // only -inf hides a key
+  bool is_silent;    // gives no remarks
+  ValueTable stamps; // for block_sweep()
+  uint32_t last_stamp;
 } Pass;
 
-void canonicalize(const Pass *pass);
-void fuse_attention(const Pass *pass);
-void match_masks(const Pass *pass);
-void make_plain_kernels(const Pass *pass);
+// The default pipeline on one function, without remarks. Needs a guard.
+bool passes_run_silently(Function *function, bool exact_fill);
+
+void canonicalize(Pass *pass);
+void fuse_attention(Pass *pass);
+void match_masks(Pass *pass);
+void make_plain_kernels(Pass *pass);
 
 #endif

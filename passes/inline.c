@@ -1,0 +1,116 @@
+// An element of a tensor, as scalar ops and loads in a region.
+#include "passes/place.h"
+
+bool can_inline(const Value *tensor) {
+  const Op *op = tensor->op;
+  return op && (op_is_elementwise(op) || op_is_view(op) || op->kind == OP_CONCAT ||
+                op->kind == OP_IOTA || op->kind == OP_INDEX || splat_of(tensor));
+}
+
+static Module *module_of(const Inliner *inliner) {
+  return inliner->builder->function->module;
+}
+
+static Element held_as(const Inliner *inliner, Element element) {
+  bool is_half = element == ELEMENT_F16 || element == ELEMENT_BF16;
+  return inliner->widens && is_half ? ELEMENT_F32 : element;
+}
+
+static Value *hold(const Inliner *inliner, Value *scalar) {
+  return cast_to(inliner->builder, scalar, held_as(inliner, scalar->type->element));
+}
+
+static Value *load(const Inliner *inliner, const Place *place) {
+  return hold(inliner, build_load(inliner->builder, place->tensor, place->index));
+}
+
+static Value *inline_elementwise(Inliner *inliner, const Place *place) {
+  const Op *op = place->tensor->op;
+  Value *operands[3] = {0};
+  for (int k = 0; k < op->operand_count; k++) {
+    Place operand = place_operand(module_of(inliner), place, k);
+    operands[k] = inline_place(inliner, &operand);
+  }
+  inliner->builder->location = op->location;
+  if (op->kind == OP_CAST)
+    return hold(inliner, cast_to(inliner->builder, operands[0], place->tensor->type->element));
+  return build_elementwise(inliner->builder, op->kind, operands);
+}
+
+static Value *inline_concat(Inliner *inliner, const Place *place) {
+  const Op *op = place->tensor->op;
+  ExprPool *pool = module_of(inliner)->exprs;
+  const Expr *zero = expr_constant(pool, 0), *start = zero, *index = place->index[op->attr.axis];
+  Value *result = NULL;
+  for (int k = 0; k < op->operand_count; k++) {
+    const Expr *dim = op->operands[k]->type->dims[op->attr.axis];
+    if (dim == zero && (result || k < op->operand_count - 1))
+      continue;
+    Place part = *place;
+    part.tensor = op->operands[k];
+    part.index[op->attr.axis] = clamp_to_axis(pool, expr_sub(pool, index, start), dim);
+    Value *element = inline_place(inliner, &part);
+    Builder *b = inliner->builder;
+    result = result ? build_select(b, build_at_least(b, index, start), element, result) : element;
+    start = expr_add(pool, start, dim);
+  }
+  return result;
+}
+
+// A view whose indices are too heavy to follow further.
+static Value *load_view(const Inliner *inliner, const Place *place) {
+  Place source = {.tensor = place->tensor->op->operands[0]};
+  view_source_index(module_of(inliner), place->tensor->op, place->index, source.index);
+  return load(inliner, &source);
+}
+
+Value *inline_op(Inliner *inliner, const Place *place) {
+  const Op *op = place->tensor->op;
+  Builder *b = inliner->builder;
+  Element element = place->tensor->type->element;
+  if (op_is_elementwise(op))
+    return inline_elementwise(inliner, place);
+  if (op->kind == OP_CONSTANT)
+    return build_splat(b, type_get(module_of(inliner), held_as(inliner, element), 0, NULL),
+                       op->attr.constant.splat);
+  if (op->kind == OP_IOTA || op->kind == OP_INDEX)
+    return build_index(b, element,
+                       op->kind == OP_IOTA ? place->index[op->attr.axis] : op->attr.expr);
+  Place source = *place;
+  if (place_step(module_of(inliner), &source))
+    return inline_place(inliner, &source);
+  if (op->kind == OP_CONCAT)
+    return inline_concat(inliner, place);
+  return inliner->depth ? load(inliner, place) : load_view(inliner, place);
+}
+
+static size_t key_size(const Place *place) {
+  return offsetof(Place, index) + place->tensor->type->rank * sizeof *place->index;
+}
+
+void inline_bind(Inliner *inliner, const Place *place, Value *scalar) {
+  *table_slot(&inliner->known, place, key_size(place)) = scalar;
+}
+
+static bool is_light(const Place *place) {
+  for (int k = 0; k < place->tensor->type->rank; k++)
+    if (place->index[k]->weight > EXPR_MAX_WEIGHT / 2)
+      return false;
+  return true;
+}
+
+Value *inline_place(Inliner *inliner, const Place *place) {
+  Value *scalar = table_find(&inliner->known, place, key_size(place));
+  if (scalar)
+    return scalar;
+  const Op *op = place->tensor->op;
+  bool computes = can_inline(place->tensor) &&
+                  (!op->operand_count || (inliner->depth < MAX_INLINE_DEPTH && is_light(place) &&
+                                          !inliner->stops_at(inliner, place)));
+  inliner->spent++;
+  inliner->depth++;
+  scalar = computes ? inline_op(inliner, place) : load(inliner, place);
+  inliner->depth--;
+  inline_bind(inliner, place, scalar);
+  return scalar;
+}

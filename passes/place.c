@@ -1,0 +1,213 @@
+// Following an element back through views, and turning the indices of gathers into expressions.
+#include "passes/place.h"
+
+#include <string.h>
+
+Place place_of(Module *module, Value *tensor) {
+  Place place = {.tensor = tensor};
+  for (int k = 0; k < tensor->type->rank; k++)
+    place.index[k] = expr_index(module->exprs, k, tensor->type->dims[k]);
+  return place;
+}
+
+Place place_of_load(Module *module, Value *tensor, const Expr *const *indices) {
+  Place place = {.tensor = tensor};
+  for (int k = 0; k < tensor->type->rank; k++)
+    place.index[k] = clamp_to_axis(module->exprs, indices[k], tensor->type->dims[k]);
+  return place;
+}
+
+bool place_equals(const Place *a, const Place *b) {
+  return !memcmp(a, b, sizeof *a);
+}
+
+bool place_reads(const Place *place, int variable) {
+  for (int k = 0; k < place->tensor->type->rank; k++)
+    if (expr_reads(place->index[k], variable))
+      return true;
+  return false;
+}
+
+static const Expr *place_position(ExprPool *pool, const Place *place) {
+  const Type *type = place->tensor->type;
+  const Expr *position = expr_constant(pool, 0);
+  for (int k = 0; k < type->rank; k++)
+    position = expr_add(pool, expr_mul(pool, position, type->dims[k]), place->index[k]);
+  return position;
+}
+
+Place place_operand(Module *module, const Place *place, int operand) {
+  Place result = {.tensor = place->tensor->op->operands[operand]};
+  const Type *type = result.tensor->type;
+  const Expr *const *index = place->index + place->tensor->type->rank - type->rank;
+  for (int k = 0; k < type->rank; k++)
+    result.index[k] = expr_equals(type->dims[k], 1) ? expr_constant(module->exprs, 0) : index[k];
+  return result;
+}
+
+Place place_term(Module *module, const Place *place, int operand, const Expr *term) {
+  const Op *op = place->tensor->op;
+  Place result = place_operand(module, place, operand);
+  int last = result.tensor->type->rank - 1;
+  result.index[op->kind == OP_REDUCE ? op->attr.reduce.axis : last - operand] = term;
+  return result;
+}
+
+// How many ops the indices of one gather may be traced through.
+enum { INDEX_OPS = 64 };
+
+typedef struct IndexReader {
+  Module *module;
+  int ops_left;
+} IndexReader;
+
+static const Expr *read_integer(IndexReader *reader, Place place);
+static bool step(IndexReader *reader, Place *place);
+
+static const Expr *read_load(void *data, const Expr *leaf) {
+  IndexReader *reader = data;
+  if (leaf->kind != EXPR_LOAD || !leaf->tensor->op || !can_inline(leaf->tensor))
+    return NULL;
+  return read_integer(reader, place_of_load(reader->module, leaf->tensor, leaf->operands));
+}
+
+static const Expr *read_arithmetic(IndexReader *reader, const Place *place) {
+  const Op *op = place->tensor->op;
+  if (op->kind == OP_IOTA)
+    return place->index[op->attr.axis];
+  if (op->kind == OP_INDEX)
+    return op->attr.expr;
+  if (splat_of(place->tensor))
+    return expr_constant(reader->module->exprs, splat_of(place->tensor)->i);
+  if (!op_is_elementwise(op) || op->operand_count > 2 || value_is_float(op->operands[0]))
+    return NULL;
+  const Expr *x[2] = {0};
+  for (int k = 0; k < op->operand_count; k++)
+    x[k] = read_integer(reader, place_operand(reader->module, place, k));
+  return integer_op_expr(reader->module->exprs, op->kind, x);
+}
+
+static const Expr *read_integer(IndexReader *reader, Place place) {
+  ExprPool *pool = reader->module->exprs;
+  while (reader->ops_left-- > 0 && step(reader, &place)) {
+  }
+  Element element = place.tensor->type->element;
+  const Expr *e = NULL;
+  if (reader->ops_left > 0 && place.tensor->op && element != ELEMENT_I1)
+    e = read_arithmetic(reader, &place);
+  if (e && e->weight <= EXPR_MAX_WEIGHT)
+    return expr_wrap(pool, e, element_info[element].bits);
+  return expr_load(pool, place.tensor, place.index);
+}
+
+static const Expr *truncated_quotient(ExprPool *pool, const Expr *a, const Expr *b) {
+  if (b->min < 1 || (a->min == INT64_MIN))
+    return NULL;
+  const Expr *of_negative = expr_scale(pool, expr_div(pool, expr_scale(pool, a, -1), b), -1);
+  return expr_select(pool, a, expr_div(pool, a, b), of_negative);
+}
+
+const Expr *integer_op_expr(ExprPool *pool, OpKind kind, const Expr *const *operands) {
+  const Expr *const *x = operands;
+  bool is_shift = kind == OP_SHL || kind == OP_SHR;
+  // Below 8, a count is the same modulo any width.
+  if (is_shift && (!expr_is_constant(x[1]) || x[1]->number < 0 || x[1]->number >= 8))
+    return NULL;
+  switch (kind) {
+  case OP_CAST: return x[0];
+  case OP_NEG: return expr_scale(pool, x[0], -1);
+  case OP_ABS: return expr_max(pool, x[0], expr_scale(pool, x[0], -1));
+  case OP_ADD: return expr_add(pool, x[0], x[1]);
+  case OP_SUB: return expr_sub(pool, x[0], x[1]);
+  case OP_MUL:
+    if ((uint64_t)x[0]->weight * x[1]->weight > EXPR_MAX_WEIGHT)
+      return NULL;
+    return expr_mul(pool, x[0], x[1]);
+  case OP_DIV: return truncated_quotient(pool, x[0], x[1]);
+  case OP_MIN: return expr_min(pool, x[0], x[1]);
+  case OP_MAX: return expr_max(pool, x[0], x[1]);
+  case OP_SHL: return expr_scale(pool, x[0], INT64_C(1) << x[1]->number);
+  case OP_SHR: return expr_div(pool, x[0], expr_constant(pool, INT64_C(1) << x[1]->number));
+  default: return NULL;
+  }
+}
+
+static bool step_into_concat(ExprPool *pool, Place *place) {
+  const Op *op = place->tensor->op;
+  int axis = op->attr.axis;
+  const Expr *index = place->index[axis];
+  for (int k = 0; k < op->operand_count && k < MAX_PLACE_STEPS; k++) {
+    const Expr *dim = op->operands[k]->type->dims[axis];
+    if (k == op->operand_count - 1 || expr_at_most(pool, expr_offset(pool, index, 1), dim)) {
+      place->tensor = op->operands[k];
+      place->index[axis] = index;
+      return true;
+    }
+    if (!expr_at_most(pool, dim, index))
+      return false;
+    index = expr_sub(pool, index, dim);
+  }
+  return false;
+}
+
+static bool step(IndexReader *reader, Place *place) {
+  const Op *op = place->tensor->op;
+  ExprPool *pool = reader->module->exprs;
+  if (op && op->kind == OP_CONCAT)
+    return step_into_concat(pool, place);
+  if (!op || !op_is_view(op))
+    return false;
+  Place source = {.tensor = op->operands[0]};
+  view_source_index(reader->module, op, place->index, source.index);
+  bool adds_loads = op->operand_count + op->capture_count > 1;
+  for (int k = 0; k < source.tensor->type->rank; k++) {
+    if (adds_loads && source.index[k]->weight <= EXPR_MAX_WEIGHT)
+      source.index[k] = expr_rewrite(pool, source.index[k], read_load, reader);
+    if (source.index[k]->weight > EXPR_MAX_WEIGHT / 2)
+      return false;
+  }
+  *place = source;
+  return true;
+}
+
+bool place_step(Module *module, Place *place) {
+  return step(&(IndexReader){module, INDEX_OPS}, place);
+}
+
+Place place_behind_views(Module *module, Place place) {
+  for (int n = 0; n < MAX_PLACE_STEPS && place_step(module, &place); n++) {
+  }
+  return place;
+}
+
+Place place_behind_casts(Module *module, Place place) {
+  for (int n = 0; n < MAX_PLACE_STEPS && place.tensor->op; n++) {
+    if (op_is_float_cast(place.tensor->op))
+      place.tensor = place.tensor->op->operands[0];
+    else if (!place_step(module, &place))
+      break;
+  }
+  return place;
+}
+
+Value *build_place_view(Builder *b, const Place *place, int rank, const Expr *const *dims) {
+  Module *module = b->function->module;
+  const Type *type = type_get(module, place->tensor->type->element, rank, dims);
+  Place whole = place_of(module, place->tensor);
+  if (type == place->tensor->type && place_equals(place, &whole))
+    return place->tensor;
+  return build_view(b, place->tensor, rank, dims, place->index);
+}
+
+bool place_is_reshape(Module *module, const Place *place, const Type *shape) {
+  ExprPool *pool = module->exprs;
+  Place plain = place_of(module, &(Value){.type = shape});
+  return type_element_count(pool, shape) == type_element_count(pool, place->tensor->type) &&
+         place_position(pool, &plain) == place_position(pool, place);
+}
+
+Value *build_place_tensor(Builder *b, const Place *place, const Type *shape) {
+  if (place_is_reshape(b->function->module, place, shape))
+    return reshape_to(b, place->tensor, shape->rank, shape->dims);
+  return build_place_view(b, place, shape->rank, shape->dims);
+}
