@@ -248,6 +248,7 @@ typedef struct AttnFunction {
   VECTOR(Size) sizes;                              // by EXPR_SIZE number
   VECTOR(Requirement) requirements;
   Table required; // the requirements' expressions
+  struct Draft *draft; // while the public API builds it
   uint32_t value_count;
   bool has_equal_sizes;
   bool

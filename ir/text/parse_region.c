@@ -1,11 +1,8 @@
 // The attn dialect's ops that bind indices, and the mask, which reads them.
-#include "ir/mask_string.h"
+#include "ir/score_options.h"
 #include "ir/text/native.h"
 #include "ir/text/number.h"
 #include "ir/text/printer.h"
-
-#include <math.h>
-#include <string.h>
 
 // Opens a scope, and reads `(%a, %b, ...)`: names for at least `least` of the symbols, in order.
 static bool parse_binders(Parser *p, const Symbol *symbols, size_t least, size_t most) {
@@ -120,9 +117,7 @@ Value *parse_map(Parser *p, Statement *s) {
 typedef struct AttentionOptions {
   AttentionParts parts;
   Lexer scale; // read inside the region
-  const char *mask;
-  Location mask_location;
-  Value *lengths, *sinks;
+  ScoreOptions score;
 } AttentionOptions;
 
 static bool parse_scale(Parser *p, void *data) {
@@ -132,8 +127,8 @@ static bool parse_scale(Parser *p, void *data) {
 
 static bool parse_mask_string(Parser *p, void *data) {
   AttentionOptions *options = data;
-  options->mask_location = lexer_location(&p->lexer);
-  return expect_text(&p->lexer, p->scratch, &options->mask);
+  options->score.mask_location = lexer_location(&p->lexer);
+  return expect_text(&p->lexer, p->scratch, &options->score.mask);
 }
 
 static Value *parse_list_value(Parser *p, const char *what) {
@@ -143,12 +138,12 @@ static Value *parse_list_value(Parser *p, const char *what) {
 }
 
 static bool parse_lengths(Parser *p, void *data) {
-  return (((AttentionOptions *)data)->lengths =
+  return (((AttentionOptions *)data)->score.key_lengths =
               parse_list_value(p, "a tensor with one length for each sequence")) != NULL;
 }
 
 static bool parse_sinks(Parser *p, void *data) {
-  return (((AttentionOptions *)data)->sinks =
+  return (((AttentionOptions *)data)->score.sinks =
               parse_list_value(p, "a tensor with one logit for each head")) != NULL;
 }
 
@@ -170,24 +165,13 @@ static const Option attention_options[] = {
     {0},
 };
 
-static Value *as_f32(Builder *b, Value *x) {
-  return x && x->type->element != ELEMENT_F32 ? build_cast(b, x, ELEMENT_F32) : x;
-}
-
 static Value *build_given_scale(Parser *p, const Lexer *written) {
   Lexer resume = p->lexer;
   p->lexer = *written;
   p->region = ++p->region_count;
-  Value *scale = as_f32(&p->builder, parse_operand_or_number(p, ELEMENT_F32));
+  Value *scale = build_as_f32(&p->builder, parse_operand_or_number(p, ELEMENT_F32));
   p->lexer = resume;
   return scale;
-}
-
-static Value *build_default_scale(Builder *b, const Expr *head_dim) {
-  if (expr_is_constant(head_dim))
-    return build_float(b, ELEMENT_F32, 1 / sqrt((double)head_dim->number));
-  Value *root = build_unary(b, OP_SQRT, as_f32(b, build_index(b, ELEMENT_I32, head_dim)));
-  return build_binary(b, OP_DIV, build_float(b, ELEMENT_F32, 1), root);
 }
 
 static bool parse_score_region(Parser *p, const Op *op, const Expr *const *indices, Yield *yield) {
@@ -198,37 +182,11 @@ static bool parse_score_region(Parser *p, const Op *op, const Expr *const *indic
   return parse_binders(p, symbols, 1, COUNT_OF(symbols)) && parse_body(p, ELEMENT_F32, yield);
 }
 
-// Loads list[index], where the list has an element for each value of the index.
-static Value *load_each(Builder *b, Value *list, const Expr *index, const char *what) {
-  const Expr *extent =
-      index->kind == EXPR_INDEX ? index->operands[0] : expr_constant(b->function->module->exprs, 1);
-  return build_same_size(b, extent, list->type->dims[0], what) ? build_load(b, list, &index) : NULL;
-}
-
-static bool apply_options(Parser *p, const Op *op, const AttentionOptions *options,
-                          const Expr *const *indices, Yield *yield) {
-  Builder *b = &p->builder;
-  Value **logit = &yield->values[0];
-  Value *length = NULL;
-  b->location = op->location;
-  if (options->lengths) {
-    length = load_each(b, options->lengths, indices[SCORE_BATCH], "the batch and 'key_lengths'");
-    Value *is_kept = build_binary(b, OP_LT, op->region->arguments.items[SCORE_KEY], length);
-    if (!(*logit = build_select(b, is_kept, *logit, build_float(b, ELEMENT_F32, -INFINITY))))
-      return false;
-  }
-  if (options->sinks) {
-    if (yield->count > 1)
-      return PARSER_ERROR(p, op->location, "the region yields a sink, and 'sinks' gives another");
-    Value *sink = load_each(b, options->sinks, indices[SCORE_HEAD], "the heads and 'sinks'");
-    if (!(yield->values[yield->count++] = as_f32(b, sink)))
-      return false;
-  }
-  if (options->mask) {
-    b->location = options->mask_location;
-    *logit = build_mask_string(b, options->mask, strlen(options->mask), *logit, length);
-  }
-  return *logit != NULL;
+static bool apply_options(Parser *p, const Op *op, const ScoreOptions *options, Yield *yield) {
+  if (options->sinks && yield->count++ > 1)
+    return PARSER_ERROR(p, op->location, "the region yields a sink, and 'sinks' gives another");
+  p->builder.location = op->location;
+  return build_score_options(&p->builder, options, yield->values);
 }
 
 static bool parse_attention_head(Parser *p, Statement *s, AttentionOptions *options) {
@@ -257,13 +215,12 @@ Value *parse_attention(Parser *p, Statement *s) {
   bool has_region = *p->lexer.at == '(';
   Yield yield = {{op->region->arguments.items[SCORE_ARGUMENT]}, 1};
   if (options.scale.at || !has_region) {
-    Value *scale = options.scale.at ? build_given_scale(p, &options.scale)
-                                    : build_default_scale(b, options.parts.q->type->dims[3]);
+    Value *scale = options.scale.at ? build_given_scale(p, &options.scale) : build_default_scale(b);
     if (!(yield.values[0] = build_binary(b, OP_MUL, yield.values[0], scale)))
       return NULL;
   }
   if ((has_region && !parse_score_region(p, op, indices, &yield)) ||
-      !apply_options(p, op, &options, indices, &yield))
+      !apply_options(p, op, &options.score, &yield))
     return NULL;
   return close_region(p, &outer, op, &yield);
 }

@@ -11,6 +11,104 @@
 extern "C" {
 #endif
 
+typedef struct AttnValue AttnValue;
+
+// An empty module.
+ATTN_API AttnModule *attn_module_create(AttnContext *context);
+
+// Starts a function, which joins the module in attn_build_return(). After an error in any call that
+// builds it, later ones fail silently and it never joins. `name` is UTF-8.
+ATTN_API AttnFunction *attn_function_create(AttnModule *module, const char *name);
+
+// Adds an input. Each ATTN_DYNAMIC among its dims or strides is a new run-time size. `strides`
+// count elements; NULL means row-major.
+ATTN_API AttnValue *attn_build_input(AttnFunction *function, const AttnType *type,
+                                     const int64_t *strides);
+
+// A value's type. A run-time dim comes back as a negative token, which stands for that size
+// wherever this header takes a dim, a stride or a start in the same function. Two sizes that an op
+// needs to be equal become a requirement that each launch checks; a run-time dim never broadcasts.
+ATTN_API bool attn_value_type(AttnFunction *function, const AttnValue *value, AttnType *type);
+// Arithmetic on sizes, each a number or a token. `name` is "add", "sub", "mul", "div" (rounding
+// down), "min" or "max". Returns ATTN_DYNAMIC on failure.
+ATTN_API int64_t attn_build_size(AttnFunction *function, const char *name, int64_t x, int64_t y);
+
+// A tensor with one value throughout, cast to its element type.
+ATTN_API AttnValue *attn_build_splat(AttnFunction *function, const AttnType *type, double value);
+// A tensor of static shape, from a copy of its row-major elements.
+ATTN_API AttnValue *attn_build_constant(AttnFunction *function, const AttnType *type,
+                                        const void *elements);
+
+// An op reads the fields that name it. Of `type`, ops marked (e) read only the element and ops
+// marked (d) only the rank and dims.
+typedef struct AttnOpAttributes {
+  size_t size;
+  AttnType type;         // iota; index, cast (e); reshape, broadcast, slice (d); matmul (e), where
+                         // ATTN_I1, which is zero, means the operands' element
+  int axis;              // iota, gather, concat, reduce, softmax; -1 is the last
+  const char *reduction; // reduce: "sum", "product", "min", "max" or "logsumexp"
+  const int *order;      // transpose: the operand's axis for each of the result's
+  const int64_t *starts; // slice; NULL means 0 on each axis
+  const int64_t *steps;  // slice; NULL means 1 on each axis
+  int64_t value;         // index: the size to give as a scalar
+} AttnOpAttributes;
+
+// Adds any op of the attn dialect that has no region or index map, by a name such as "add" or
+// "attn.add". `attributes` may be NULL for matmul and for an op that reads none. A reshape infers
+// dims that are ATTN_DYNAMIC.
+ATTN_API AttnValue *attn_build_op(AttnFunction *function, const char *name,
+                                  AttnValue *const *operands, size_t operand_count,
+                                  const AttnOpAttributes *attributes);
+
+// Ends the function and adds it to its module, where its name must be new.
+ATTN_API bool attn_build_return(AttnFunction *function, AttnValue *const *results, size_t count);
+
+typedef enum AttnLayout {
+  ATTN_LAYOUT_BHSD, // [batch, heads, tokens, head dim]
+  ATTN_LAYOUT_BSHD, // [batch, tokens, heads, head dim]
+} AttnLayout;
+
+// A standard attention. Any size may be ATTN_DYNAMIC, and zero is the default for each field but
+// `element` and the sizes that have no comment.
+//
+// The inputs are Q, K and V, then those of the following that the fields ask for, in this order:
+//   block table   i32 [batch, table_width]
+//   query starts  i32 [batch + 1], prefix sums of the sequences' lengths
+//   key starts    i32 [batch + 1]
+//   key lengths   i32 [batch]
+//   sink logits   f32 [heads]
+//   scale         f32
+// The results are O, laid out as Q, and with `returns_lse` f32 [batch, heads, queries].
+typedef struct AttnAttentionDesc {
+  size_t size;
+  const char *name;    // of the function; "attention" by default
+  AttnElement element; // of Q, K, V and O: a float type
+  AttnLayout q_layout, kv_layout;
+
+  // Sequences lie one after another, and `queries` or `keys` counts the tokens of all. The tensors
+  // of a packed side, log-sum-exp included, have no batch axis. Packed keys need packed queries.
+  bool packs_queries, packs_keys;
+  bool has_key_lengths; // keys from that length on are hidden; a bottom-right mask ends there
+  bool has_sinks;
+  bool has_scale_input; // in place of `scale`
+  bool returns_lse;
+
+  int64_t batch, heads, queries, keys, head_dim;
+  int64_t kv_heads;  // `heads` by default
+  int64_t value_dim; // `head_dim` by default
+
+  // With a page size, K and V hold `pages` in place of the batch, each of `page_size` tokens, and
+  // `keys` is not given.
+  int64_t page_size, pages, table_width;
+
+  double scale;     // 1 / sqrt(head_dim) by default
+  double soft_cap;  // scaled scores s become soft_cap * tanh(s / soft_cap)
+  const char *mask; // see attn_window_decode()
+} AttnAttentionDesc;
+
+// Adds a whole function to the module.
+ATTN_API AttnFunction *attn_build_attention(AttnModule *module, const AttnAttentionDesc *desc);
+
 // A mask in Composable Kernel's terms. With off = keys - queries for a bottom-right mask and 0
 // otherwise, query i sees key j when both of these hold:
 //   right < 0 or j <= i + off + right

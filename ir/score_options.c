@@ -1,0 +1,59 @@
+#include "ir/score_options.h"
+
+#include "ir/mask_string.h"
+
+#include <math.h>
+#include <string.h>
+
+Value *build_as_f32(Builder *b, Value *x) {
+  return x && x->type->element != ELEMENT_F32 ? build_cast(b, x, ELEMENT_F32) : x;
+}
+
+Value *build_default_scale(Builder *region) {
+  const Expr *head_dim = region->parent->operands[ATTENTION_Q]->type->dims[3];
+  if (expr_is_constant(head_dim))
+    return build_float(region, ELEMENT_F32, 1 / sqrt((double)head_dim->number));
+  Value *dim = build_as_f32(region, build_index(region, ELEMENT_I32, head_dim));
+  Value *root = build_unary(region, OP_SQRT, dim);
+  return build_binary(region, OP_DIV, build_float(region, ELEMENT_F32, 1), root);
+}
+
+// Loads list[index], where the list has an element for each value of the index.
+static Value *load_each(Builder *region, Value *list, int variable, const char *what) {
+  const Op *op = region->parent;
+  Module *module = region->function->module;
+  const Expr *indices[SCORE_INDEX_COUNT];
+  attention_indices(module, op, indices);
+  int starts = variable == SCORE_BATCH ? op->attr.attention.query_starts : 0;
+  const Expr *extent = starts ? expr_offset(module->exprs, op->operands[starts]->type->dims[0], -1)
+                              : op->operands[ATTENTION_Q]->type->dims[variable];
+  return build_same_size(region, extent, list->type->dims[0], what)
+             ? build_load(region, list, &indices[variable])
+             : NULL;
+}
+
+bool build_score_options(Builder *region, const ScoreOptions *options, Value *yields[2]) {
+  Value *length = NULL;
+  if (options->key_lengths) {
+    length = load_each(region, options->key_lengths, SCORE_BATCH,
+                       "'key_lengths' needs an element for each sequence");
+    Value *key = region->block->arguments.items[SCORE_KEY];
+    if (length && length->type->element == ELEMENT_I64)
+      key = build_cast(region, key, ELEMENT_I64);
+    Value *is_kept = build_binary(region, OP_LT, key, length);
+    Value *fill = build_float(region, ELEMENT_F32, -INFINITY);
+    if (!(yields[0] = build_select(region, is_kept, yields[0], fill)))
+      return false;
+  }
+  if (options->sinks) {
+    Value *sink =
+        load_each(region, options->sinks, SCORE_HEAD, "'sinks' needs an element for each head");
+    if (!(yields[1] = build_as_f32(region, sink)))
+      return false;
+  }
+  if (options->mask) {
+    region->location = options->mask_location;
+    yields[0] = build_mask_string(region, options->mask, strlen(options->mask), yields[0], length);
+  }
+  return yields[0] != NULL;
+}
