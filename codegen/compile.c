@@ -1,0 +1,84 @@
+// The public entry points of code generation.
+#include "codegen/backend.h"
+#include "codegen/schedule.h"
+#include "passes/passes.h"
+
+typedef struct Request {
+  Module *module;
+  const AttnCompileOptions *options;
+  AttnEmit emit;
+  AttnWriteFn write; // or NULL to keep the output in the module
+  void *user;
+  Text output;
+} Request;
+
+static bool read_request(Compilation *compilation, const Request *request) {
+  Context *context = request->module->context;
+  AttnCompileOptions *options = &compilation->options;
+  if (!read_options(context, "AttnCompileOptions", options, sizeof *options, request->options) ||
+      !target_parse(context, compilation->arena, options->target ? options->target : "gfx942",
+                    &compilation->id))
+    return false;
+  if ((unsigned)request->emit > ATTN_EMIT_EXPLAIN)
+    return report_error(context, (Location){0}, "unknown kind of output %d", (int)request->emit);
+  if (options->num_cu < 0 || options->num_cu > MAX_COMPUTE_UNITS)
+    return report_error(context, (Location){0}, "the number of compute units must be from 1 to %d",
+                        MAX_COMPUTE_UNITS);
+  if (options->split_kv < 0 || options->split_kv > MAX_SPLITS)
+    return report_error(context, (Location){0}, "the number of key splits must be from 1 to %d",
+                        MAX_SPLITS);
+  compilation->target = compilation->id.target;
+  compilation->compute_units =
+      options->num_cu ? options->num_cu : compilation->target->compute_units;
+  Schedule unused = {0};
+  return schedule_override(context, options->schedule, &unused);
+}
+
+static bool produce(const Compilation *compilation, AttnEmit emit, Text *output) {
+  if (emit == ATTN_EMIT_PLAN) {
+    plan_write(output, compilation);
+    return true;
+  }
+  if (emit != ATTN_EMIT_EXPLAIN)
+    return backend_emit(compilation, emit, output);
+  Text assembly = {.arena = compilation->arena};
+  if (!backend_emit(compilation, ATTN_EMIT_ASM, &assembly))
+    return false;
+  explain(output, compilation, assembly.data);
+  return true;
+}
+
+static bool compile(Arena *scratch, void *data) {
+  Request *request = data;
+  Module *module = request->module;
+  Compilation compilation = {.module = module, .arena = scratch, .kernel_names.arena = scratch};
+  Text *output = &request->output;
+  output->arena = request->write ? scratch : module->arena;
+  text_append(output, "", 0);
+  if (!read_request(&compilation, request))
+    return false;
+  if (compilation.options.backward)
+    return report_error(module->context, (Location){0}, "the backward pass is not supported");
+  if (!passes_run_default(module, compilation.options.exact_fill) ||
+      !programs_build(&compilation) || !produce(&compilation, request->emit, output))
+    return false;
+  return !request->write || request->write(output->data, output->size, request->user) ||
+         report_error(module->context, (Location){0}, "cannot write the output");
+}
+
+bool attn_compile(AttnModule *module, const AttnCompileOptions *options, AttnEmit emit,
+                  AttnWriteFn write, void *user) {
+  if (!write)
+    return report_error(module->context, (Location){0}, "attn_compile needs a function to write");
+  Request request = {module, options, emit, write, user, {0}};
+  return context_guard(module->context, compile, &request);
+}
+
+const void *attn_compile_to_memory(AttnModule *module, const AttnCompileOptions *options,
+                                   AttnEmit emit, size_t *size) {
+  Request request = {.module = module, .options = options, .emit = emit};
+  bool succeeded = context_guard(module->context, compile, &request);
+  if (size)
+    *size = succeeded ? request.output.size : 0;
+  return succeeded ? request.output.data : NULL;
+}

@@ -1,0 +1,161 @@
+// The report behind --explain.
+#include "codegen/backend.h"
+
+#include "codegen/schedule.h"
+#include "passes/bounds.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+  PICTURE_ROWS = 16,
+  PICTURE_COLUMNS = 64,
+  SAMPLED_QUERIES = 64,
+  ASSUMED_SIZE = 1024,
+};
+
+// The picture is of the first batch and head, with run-time values made up.
+typedef struct Picture {
+  const Problem *problem;
+  int64_t indices[EXPR_MAX_INDICES];
+  int64_t length;
+  ExprInputs inputs;
+} Picture;
+
+static int64_t assumed_length(void *data, const Value *tensor, const int64_t *indices) {
+  (void)tensor;
+  (void)indices;
+  return ((const Picture *)data)->length;
+}
+
+static bool meets(const Picture *picture, const KeySet *set, int64_t begin, int64_t end,
+                  bool wholly) {
+  for (int n = 0; n < set->count; n++) {
+    int64_t low = expr_evaluate(set->begin[n], &picture->inputs);
+    int64_t high = expr_evaluate(set->end[n], &picture->inputs);
+    if (wholly ? low <= begin && end <= high : low < high && low < end && begin < high)
+      return true;
+  }
+  return false;
+}
+
+static char draw_cell(Picture *picture, int64_t first_query, int64_t queries, int64_t begin,
+                      int64_t end) {
+  bool any = false, all = true;
+  for (int64_t n = 0; n < SAMPLED_QUERIES; n++) {
+    picture->indices[SCORE_QUERY] = first_query + (queries - 1) * n / (SAMPLED_QUERIES - 1);
+    any |= meets(picture, &picture->problem->visible, begin, end, false);
+    all &= meets(picture, &picture->problem->certain, begin, end, true);
+  }
+  return all ? '#' : any ? '+' : '.';
+}
+
+static int64_t cell_size(int64_t count, int64_t unit, int64_t cells) {
+  return (count + unit * cells - 1) / (unit * cells) * unit;
+}
+
+static bool reads_tensors(const KeySet *set) {
+  bool reads = false;
+  for (int n = 0; n < set->count; n++)
+    reads |= set->begin[n]->has_load || set->end[n]->has_load;
+  return reads;
+}
+
+static void draw_tiles(Text *text, const Program *program, const Forward *forward) {
+  const Problem *problem = forward->problem;
+  size_t size_count = program->function->sizes.count;
+  int64_t *sizes = NEW(program->arena, int64_t, size_count);
+  for (size_t n = 0; n < size_count; n++)
+    sizes[n] = ASSUMED_SIZE;
+  Picture picture = {.problem = problem};
+  picture.inputs = (ExprInputs){sizes, picture.indices, assumed_length, &picture};
+  int64_t queries = expr_evaluate(problem->queries, &picture.inputs);
+  int64_t keys = expr_evaluate(problem->keys, &picture.inputs);
+  if (queries <= 0 || keys <= 0)
+    return;
+  picture.indices[SCORE_QUERY_COUNT] = queries;
+  picture.indices[SCORE_KEY_COUNT] = keys;
+  picture.length = keys * 3 / 4;
+  int64_t heads = expr_evaluate(forward->packed_heads, &picture.inputs);
+  int64_t block = heads > 0 && forward->rows > heads ? forward->rows / heads : 1;
+  int64_t height = cell_size(queries, block, PICTURE_ROWS);
+  int64_t width = cell_size(keys, forward->schedule.tile_keys, PICTURE_COLUMNS);
+  text_format(text, "  tiles (# full, + edge, . skipped), %" PRId64 " x %" PRId64 " to a mark",
+              height < queries ? height : queries, width < keys ? width : keys);
+  if (reads_tensors(&problem->visible))
+    text_format(text, ", for lengths of %" PRId64, picture.length);
+  if (size_count)
+    text_format(text, ", for run-time sizes of %d", ASSUMED_SIZE);
+  text_format(text, ":\n");
+  for (int64_t query = 0; query < queries; query += height) {
+    text_format(text, "    ");
+    for (int64_t key = 0; key < keys; key += width)
+      text_format(text, "%c",
+                  draw_cell(&picture, query, height < queries - query ? height : queries - query,
+                            key, width < keys - key ? key + width : keys));
+    text_format(text, "\n");
+  }
+}
+
+// The metadata lists the kernels in order, and each one's fields by name.
+static int next_field(const char **cursor, const char *name) {
+  const char *found = strstr(*cursor, name);
+  if (!found)
+    return 0;
+  *cursor = found + strlen(name);
+  return (int)strtol(*cursor, NULL, 10);
+}
+
+static void describe_launch(Text *text, const Target *target, const Launch *launch,
+                            const char **metadata) {
+  int lds = next_field(metadata, " .group_segment_fixed_size:");
+  int scalars = next_field(metadata, " .sgpr_count:");
+  int vectors = next_field(metadata, " .vgpr_count:");
+  int spills = next_field(metadata, " .vgpr_spill_count:");
+  text_format(text, "  kernel %s: ", launch->name);
+  if (expr_is_constant(launch->grid))
+    text_format(text, "%" PRId64 " x ", launch->grid->number);
+  text_format(text,
+              "%d threads, %d vector and %d scalar registers, %d spilled, %d bytes of LDS, "
+              "occupancy %d waves a SIMD\n",
+              launch->threads, vectors, scalars, spills, lds,
+              target_waves_per_simd(target, vectors, lds, launch->threads / target->wave_size));
+  if (launch->emit != emit_forward)
+    return;
+  const Forward *forward = launch->details;
+  text_format(text, "    %s schedule: ", forward->is_decode ? "decode" : "prefill");
+  schedule_print(text, &forward->schedule);
+  if (forward->partial_out)
+    text_format(text, "; keys split up to %" PRId64 " ways", forward->splits->max);
+  text_format(text, "\n");
+}
+
+static void describe_op(Text *text, const Program *program, const Launch *launch) {
+  const Op *op = launch->op;
+  text_format(text, "@%s on %s: %s", program->function->name, program->compilation->id.name,
+              op->kind == OP_MAP ? "not fused, a plain kernel" : op_info[op->kind].name);
+  if (op->location.source) {
+    size_t line, column;
+    location_line_and_column(op->location, &line, &column);
+    text_format(text, " at %s:%zu:%zu", op->location.source->name, line, column);
+  }
+  text_format(text, "\n");
+  if (launch->emit == emit_forward) {
+    attention_explain(text, program->function, op);
+    draw_tiles(text, program, launch->details);
+  }
+}
+
+void explain(Text *text, const Compilation *compilation, const char *assembly) {
+  next_field(&assembly, "\namdhsa.kernels:");
+  for (size_t p = 0; p < compilation->programs.count; p++) {
+    const Program *program = compilation->programs.items[p];
+    for (size_t n = 0; n < program->launches.count; n++) {
+      const Launch *launch = &program->launches.items[n];
+      if (n == 0 || launch->op != launch[-1].op)
+        describe_op(text, program, launch);
+      describe_launch(text, compilation->target, launch, &assembly);
+    }
+  }
+}

@@ -1,0 +1,118 @@
+// Plain kernels: a thread, or for some reductions a wave, works out one element at a time.
+#include "codegen/emit.h"
+
+#include <math.h>
+
+enum {
+  MAP_THREADS = 256,
+  MAX_WORKGROUPS = 1 << 20, // beyond this, threads loop
+  FEW_ELEMENTS = 4096,
+};
+
+static bool reads_along(const Program *program, const Op *load, int index) {
+  const Storage *storage = program->storage[load->attr.load.tensor->id];
+  const Expr *offset = storage_offset(program->exprs, storage, load->attr.load.indices);
+  const Expr *slope, *rest;
+  return expr_linear_in(program->exprs, offset, index, &slope, &rest) && slope->min >= -1 &&
+         slope->max <= 1;
+}
+
+// A wave shares a reduction when its loads are then adjacent, or there is little else to do.
+static int lanes_per_element(const Program *program, const Op *op) {
+  const Type *type = op->results->type;
+  int wave_size = program->compilation->target->wave_size;
+  if (!op->attr.map.reduction || op->attr.map.extent->max < wave_size ||
+      element_info[type->element].bits > 32)
+    return 1;
+  if (type_element_count(program->exprs, type)->max <= FEW_ELEMENTS)
+    return wave_size;
+  for (size_t n = 0; n < op->region->ops.count; n++) {
+    const Op *inner = op->region->ops.items[n];
+    if (inner->kind == OP_LOAD && !reads_along(program, inner, type->rank))
+      return 1;
+  }
+  return wave_size;
+}
+
+static Val emit_region(Kernel *k, const Block *region, Element element) {
+  for (size_t n = 0; n < region->arguments.count; n++)
+    k->values[region->arguments.items[n]->id] = resize(k, k->indices[n], k->i64);
+  for (size_t n = 0; n < region->ops.count; n++)
+    k->values[region->ops.items[n]->results->id] = emit_scalar_op(k, region->ops.items[n]);
+  Val value = k->values[region->results.items[0]->id];
+  if (element_info[element].is_float)
+    return LLVMBuildFPCast(k->builder, value, register_type(k, element), "");
+  return resize(k, value, register_type(k, element));
+}
+
+static Scalar identity(Reduction reduction, Element element) {
+  bool is_float = element_info[element].is_float;
+  switch (reduction) {
+  case REDUCE_MIN: return is_float ? (Scalar){.f = INFINITY} : (Scalar){.i = element_max(element)};
+  case REDUCE_MAX: return is_float ? (Scalar){.f = -INFINITY} : (Scalar){.i = element_min(element)};
+  case REDUCE_PRODUCT: return is_float ? (Scalar){.f = 1} : (Scalar){.i = 1};
+  default: return (Scalar){0};
+  }
+}
+
+static Val emit_reduction(Kernel *k, const Op *op, int lanes) {
+  static const OpKind combiners[] = {[REDUCE_SUM] = OP_ADD,
+                                     [REDUCE_PRODUCT] = OP_MUL,
+                                     [REDUCE_MIN] = OP_MIN,
+                                     [REDUCE_MAX] = OP_MAX};
+  const Type *type = op->results->type;
+  OpKind combiner = combiners[op->attr.map.reduction];
+  Val total = variable(
+      k, scalar_constant(k, type->element, identity(op->attr.map.reduction, type->element)));
+  Loop loop = begin_loop(k, lanes > 1 ? k->indices[INDEX_LANE] : int32(k, 0),
+                         emit_expr(k, op->attr.map.extent), int32(k, lanes));
+  k->indices[type->rank] = loop.counter;
+  Val term = emit_region(k, op->region, type->element);
+  set(k, total, emit_elementwise(k, combiner, type->element, get(k, total), term));
+  end_loop(k, loop);
+  Val value = get(k, total);
+  bool is_float = element_info[type->element].is_float;
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    Val other = from_lane_xor(k, is_float ? value : resize(k, value, k->i32), distance);
+    value = emit_elementwise(k, combiner, type->element, value,
+                             is_float ? other : resize(k, other, LLVMTypeOf(value)));
+  }
+  return value;
+}
+
+static void emit_map(Kernel *k, const Launch *launch) {
+  const Op *op = launch->op;
+  const Type *type = op->results->type;
+  int lanes = lanes_per_element(k->program, op), per_workgroup = MAP_THREADS / lanes;
+  Val own = quotient(k, k->indices[INDEX_THREAD], int32(k, lanes));
+  Val first = add(k, times(k, k->indices[INDEX_WORKGROUP], per_workgroup),
+                  lanes > 1 ? from_first_lane(k, own) : own);
+  Loop loop = begin_loop(k, first, emit_expr(k, type_element_count(k->exprs, type)),
+                         times(k, emit_expr32(k, launch->grid), per_workgroup));
+  Val rest = loop.counter;
+  for (int axis = type->rank - 1; axis >= 0; axis--) {
+    Val dim = emit_expr(k, type->dims[axis]);
+    k->indices[axis] = axis ? modulo(k, rest, dim) : rest;
+    rest = quotient(k, rest, dim);
+  }
+  Val value = op->attr.map.reduction ? emit_reduction(k, op, lanes)
+                                     : emit_region(k, op->region, type->element);
+  Val lane = both(k, k->indices[INDEX_LANE], int32(k, lanes - 1));
+  Branch writer = begin_if(k, equal(k, lane, int32(k, 0)));
+  const Storage *result = k->program->storage[op->results->id];
+  store_element(k, result, result->offset, value);
+  end_if(k, writer);
+  end_loop(k, loop);
+}
+
+void lower_map(Program *program, const Op *op) {
+  ExprPool *pool = program->exprs;
+  const Expr *per_workgroup = expr_constant(pool, MAP_THREADS / lanes_per_element(program, op));
+  const Expr *grid =
+      expr_ceil_div(pool, type_element_count(pool, op->results->type), per_workgroup);
+  program_add_launch(program,
+                     (Launch){.op = op,
+                              .grid = expr_min(pool, grid, expr_constant(pool, MAX_WORKGROUPS)),
+                              .threads = MAP_THREADS,
+                              .emit = emit_map});
+}

@@ -1,0 +1,42 @@
+// Which rows a workgroup has, and which keys they see.
+#ifndef ATTN_CODEGEN_ROWS_H
+#define ATTN_CODEGEN_ROWS_H
+
+#include "codegen/schedule.h"
+#include "codegen/tile.h"
+
+enum { INDEX_KEY_HEAD = INDEX_FIRST_UNTILED, INDEX_SPLIT };
+
+typedef struct Span {
+  Val begin, end;
+} Span;
+
+typedef struct RowBlock {
+  const Forward *forward;
+  Val head_set;
+  Val first_row, row_count;   // the count is the sequence's, and the block may pass its end
+  Val first_query, first_key; // tokens at which a packed sequence starts
+  Val is_outside;             // of every packed sequence; NULL when nothing is packed
+  Val split;
+  const Expr *split_index;
+  Val row;     // the lane's; past the end, the last one again
+  Val has_row; // false for those
+  Val wave_has_rows;
+  Val query_token;
+} RowBlock;
+
+// Binds the score region's index variables, but for the key, to the lane's row.
+RowBlock locate_rows(Kernel *k, const Forward *forward);
+Sheet query_sheet(Kernel *k, const Problem *problem, const Storage *storage);
+Sheet key_sheet(Kernel *k, const Problem *problem, const Storage *storage);
+
+// For each range of the set, the lane's own keys.
+void row_spans(Kernel *k, const KeySet *set, Span *spans);
+// As many disjoint spans, which hold the keys of this split that some row of the block may see.
+void block_spans(Kernel *k, const RowBlock *block, const KeySet *set, Span *spans);
+// The hull of what the wave's rows see, given their own spans cut to one of the block's.
+Span wave_span(Kernel *k, const RowBlock *block, const KeySet *set, const Span *own);
+// Whether a block's span may hold a key of a run-time cache that none of its rows sees.
+bool spans_may_have_holes(const Forward *forward, const KeySet *set);
+
+#endif

@@ -1,0 +1,28 @@
+// Evaluates a score region for the elements of a tile.
+#ifndef ATTN_CODEGEN_SCORE_H
+#define ATTN_CODEGEN_SCORE_H
+
+#include "codegen/emit.h"
+
+typedef struct ScoreStep ScoreStep;
+
+// The part of a region that one of its values needs. That value is `unit` times what is computed.
+typedef struct ScoreFunction {
+  const Op *op;
+  const Value *result;
+  double unit;
+  VECTOR(const ScoreStep *) per_row, per_key;
+} ScoreFunction;
+
+typedef enum ScoreMode {
+  SCORE_AS_WRITTEN,
+  SCORE_VISIBLE, // for keys that every mask lets through; a final positive scale becomes the unit
+} ScoreMode;
+
+ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreMode mode);
+// Works out what does not depend on the key, for the row that the index variables stand for.
+void score_begin_row(Kernel *k, const ScoreFunction *function);
+// The key may be past the last one, and the result then means nothing. Floats come back as f32.
+Val score_evaluate(Kernel *k, const ScoreFunction *function, Val score, Val key);
+
+#endif

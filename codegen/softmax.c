@@ -1,0 +1,117 @@
+#include "codegen/softmax.h"
+
+#include <float.h>
+#include <math.h>
+
+static const double log2_e = 1.4426950408889634;
+
+enum {
+  HEADROOM = 8, // in powers of two: weights stay below 256, well inside f16
+  // Past this exponent, rounding the bias would show, and the reference is subtracted by itself.
+  MAX_BIAS = 4096,
+};
+
+Softmax softmax_create(const Tiling *t, double unit, int width) {
+  Kernel *k = t->k;
+  // A finite reference keeps a row without keys from making NaN.
+  Softmax softmax = {.tiling = t, .unit = unit, .width = width};
+  softmax.reference = variable(k, float32(k, -FLT_MAX));
+  softmax.bias = variable(k, float32(k, 0));
+  softmax.limit = variable(k, float32(k, -INFINITY));
+  softmax.sum = variable(k, float32(k, 0));
+  softmax.output = zero_accumulators(t, width);
+  for (int n = 0; n < accumulator_count(t, width); n++)
+    softmax.output[n] = variable(k, softmax.output[n]);
+  return softmax;
+}
+
+// Spares the instructions that quiet a NaN. The result is then any number, but so is the row's.
+static Val larger(Kernel *k, Val a, Val b) {
+  Val result = maximum(k, a, b);
+  LLVMSetFastMathFlags(result, LLVMFastMathNoNaNs);
+  return result;
+}
+
+static Val largest(Kernel *k, const Val *values, int count) {
+  Val top = values[0];
+  for (int n = 1; n < count; n++)
+    top = larger(k, top, values[n]);
+  return LLVMBuildFreeze(k->builder, top, "");
+}
+
+Val softmax_is_outgrown(const Softmax *softmax, const Val *values, int count) {
+  Kernel *k = softmax->tiling->k;
+  Val top = largest(k, values, count);
+  return less(k, get(k, softmax->limit), top);
+}
+
+static Val across_row(const Softmax *softmax, Val value, Combine *combine) {
+  Kernel *k = softmax->tiling->k;
+  return across_lanes(k, value, combine, softmax->tiling->fragments.matrix->size,
+                      k->target->wave_size);
+}
+
+void softmax_move_reference(const Softmax *softmax, Val *values, int count) {
+  const Tiling *t = softmax->tiling;
+  Kernel *k = t->k;
+  double rate = softmax->unit * log2_e;
+  Val before = get(k, softmax->reference);
+  Val reference = maximum(k, before, across_row(softmax, largest(k, values, count), maximum));
+  Val decay = fast_exp2(k, mul(k, sub(k, before, reference), float32(k, rate)));
+  set(k, softmax->reference, reference);
+  set(k, softmax->sum, mul(k, get(k, softmax->sum), decay));
+  for (int n = 0; n < accumulator_count(t, softmax->width); n++) {
+    Val output = get(k, softmax->output[n]);
+    for (int e = 0; e < t->fragments.accumulated; e++)
+      output = insert(k, output, e, mul(k, extract(k, output, e), decay));
+    set(k, softmax->output[n], output);
+  }
+  Val bias = mul(k, reference, float32(k, -rate));
+  Val is_modest = less(k, call_overloaded(k, "llvm.fabs", VALS(bias)), float32(k, MAX_BIAS));
+  Val limit = add(k, reference, float32(k, HEADROOM / rate));
+  set(k, softmax->bias, choose(k, is_modest, bias, float32(k, 0)));
+  set(k, softmax->limit, choose(k, is_modest, limit, float32(k, -INFINITY)));
+  Val shift = choose(k, is_modest, float32(k, 0), reference);
+  for (int n = 0; n < count; n++)
+    values[n] = sub(k, values[n], shift);
+}
+
+Val *softmax_weigh(const Softmax *softmax, const Val *values, int count) {
+  Kernel *k = softmax->tiling->k;
+  Val *weights = NEW(k->arena, Val, count);
+  Val bias = get(k, softmax->bias), sum = get(k, softmax->sum);
+  for (int n = 0; n < count; n++)
+    weights[n] = multiply_add(k, values[n], float32(k, softmax->unit * log2_e), bias);
+  for (int n = 0; n < count; n++)
+    weights[n] = fast_exp2(k, weights[n]);
+  for (int n = 0; n < count; n++)
+    sum = add(k, sum, weights[n]);
+  set(k, softmax->sum, sum);
+  return weights;
+}
+
+Val relative_weight(Kernel *k, Val a, Val b) {
+  return fast_exp2(k, mul(k, sub(k, a, b), float32(k, log2_e)));
+}
+
+Val log_sum_exp(Kernel *k, Val peak, Val sum) {
+  return multiply_add(k, call_overloaded(k, "llvm.amdgcn.log", VALS(sum)), float32(k, 1 / log2_e),
+                      peak);
+}
+
+RowTotal softmax_finish(const Softmax *softmax, Val sink) {
+  Kernel *k = softmax->tiling->k;
+  RowTotal total = {.sum = across_row(softmax, get(k, softmax->sum), add)};
+  total.is_empty = equal(k, total.sum, float32(k, 0));
+  Val lowest = float32(k, -FLT_MAX);
+  Val peak = maximum(k, mul(k, get(k, softmax->reference), float32(k, softmax->unit)), lowest);
+  peak = choose(k, total.is_empty, lowest, peak);
+  total.peak = sink ? maximum(k, peak, sink) : peak;
+  Val share = float32(k, 1);
+  if (sink) {
+    share = relative_weight(k, peak, total.peak);
+    total.sum = multiply_add(k, total.sum, share, relative_weight(k, sink, total.peak));
+  }
+  total.factor = mul(k, share, fast_reciprocal(k, total.sum));
+  return total;
+}

@@ -1,0 +1,351 @@
+// A workgroup walks a span of keys a tile at a time. While tile n is used, tile n + 1 goes from
+// registers into LDS, and tile n + 2 from memory into those registers.
+//
+// A tile is used in steps. With a skew, a step's scores are computed one step early, beside the
+// softmax of the step before, and so K's tiles run one step ahead of V's.
+#include "codegen/sweep.h"
+
+#include <math.h>
+
+typedef struct Walk {
+  Kernel *k;
+  const Sweep *sweep;
+  const Schedule *schedule;
+  int per_lane; // scores of a step
+  Softmax softmax;
+  ScoreFunction logit;
+  VECTOR(ScoreFunction) predicates; // of the masks whose bounds are not exact
+  bool has_holes;
+  const Val *query;
+  // Of the span being walked:
+  Val start; // its first tile's first key
+  TokenRange tokens;
+  Span visible[MAX_KEY_RANGES], certain[MAX_KEY_RANGES];
+  Val *key_registers, *value_registers;
+  // Variables, for the step that is next to be weighed:
+  Val *logits;
+  Val *seen; // with holes: a mask of the keys that some row of the wave sees
+} Walk;
+
+static Val tile_key(const Walk *walk, Val tile) {
+  return add(walk->k, walk->start, times(walk->k, tile, walk->schedule->tile_keys));
+}
+
+static Val key_stage(const Walk *walk, Val tile) {
+  Kernel *k = walk->k;
+  int bytes = tile_bytes(walk->sweep->keys);
+  Val stage = both(k, tile, int32(k, walk->schedule->stages - 1));
+  return byte_address(k, walk->sweep->lds, times(k, stage, bytes));
+}
+
+static Val value_stage(const Walk *walk, Val tile) {
+  Kernel *k = walk->k;
+  int stages = walk->schedule->stages;
+  Val offset = times(k, both(k, tile, int32(k, stages - 1)), tile_bytes(walk->sweep->values));
+  return byte_address(k, walk->sweep->lds, plus(k, offset, stages * tile_bytes(walk->sweep->keys)));
+}
+
+static int key_lead(const Walk *walk) {
+  return walk->schedule->skew ? walk->schedule->step_keys : 0;
+}
+
+static void fetch(const Walk *walk, Val tile) {
+  Kernel *k = walk->k;
+  Val token = add(k, walk->sweep->block->first_key, tile_key(walk, tile));
+  tile_fetch(walk->sweep->keys, walk->key_registers, plus(k, token, key_lead(walk)), walk->tokens);
+  tile_fetch(walk->sweep->values, walk->value_registers, token, walk->tokens);
+}
+
+static void advance_tiles(const Walk *walk, Val tile) {
+  Val next = plus(walk->k, tile, 1);
+  tile_commit(walk->sweep->keys, walk->key_registers, key_stage(walk, next));
+  tile_commit(walk->sweep->values, walk->value_registers, value_stage(walk, next));
+  fetch(walk, plus(walk->k, tile, 2));
+}
+
+// With two stages, a wave that computes has advanced the tiles in the middle of its work.
+static void end_tile(const Walk *walk, Val tile, bool has_advanced) {
+  if (walk->schedule->stages == 1)
+    barrier(walk->k);
+  if (!has_advanced)
+    advance_tiles(walk, tile);
+  barrier(walk->k);
+}
+
+static Val *multiply_keys(const Walk *walk, Val lds, int first) {
+  const Tiling *t = walk->sweep->tiling;
+  Val *scores = zero_accumulators(t, walk->schedule->step_keys);
+  tile_multiply(walk->sweep->keys, lds, first, walk->schedule->step_keys, walk->query, NULL,
+                scores);
+  return accumulated_elements(t, scores, walk->schedule->step_keys);
+}
+
+static Val lane_key(const Walk *walk, Val step_key) {
+  const Tiling *t = walk->sweep->tiling;
+  return add(t->k, step_key,
+             emit_expr32(t->k, group_position(t->k->exprs, &t->fragments, t->thread)));
+}
+
+static Val is_at_edge(const Walk *walk, Val step_key) {
+  Kernel *k = walk->k;
+  Val is_edge = LLVMConstAllOnes(k->i1), end = plus(k, step_key, walk->schedule->step_keys);
+  for (int n = 0; n < walk->sweep->certain.count; n++) {
+    Val sticks_out = less(k, walk->certain[n].end, end);
+    if (walk->certain[n].begin != walk->start)
+      sticks_out = either(k, sticks_out, less(k, step_key, walk->certain[n].begin));
+    is_edge = both(k, is_edge, sticks_out);
+  }
+  return is_edge;
+}
+
+static Val is_visible(const Walk *walk, Val first_key, int offset) {
+  Kernel *k = walk->k;
+  Val visible = LLVMConstNull(k->i1);
+  for (int n = 0; n < walk->sweep->visible.count; n++) {
+    Span span = walk->visible[n];
+    Val is_inside =
+        span.begin == walk->start
+            ? less(k, int32(k, offset), sub(k, span.end, first_key))
+            : LLVMBuildICmp(k->builder, LLVMIntULT, plus(k, sub(k, first_key, span.begin), offset),
+                            sub(k, span.end, span.begin), "");
+    visible = either(k, visible, is_inside);
+  }
+  for (size_t n = 0; n < walk->predicates.count; n++)
+    visible = both(k, visible,
+                   score_evaluate(k, &walk->predicates.items[n], NULL, plus(k, first_key, offset)));
+  return visible;
+}
+
+// A weight of 0 does not stop a NaN, so V is cleared at the keys that no row of the wave sees.
+static void note_seen_keys(const Walk *walk, const Val *visible) {
+  Kernel *k = walk->k;
+  const Tiling *t = walk->sweep->tiling;
+  int size = t->fragments.matrix->size, keys = walk->schedule->step_keys;
+  Val *is_seen = NEW(k->arena, Val, walk->per_lane);
+  for (int n = 0; n < walk->per_lane; n++) {
+    Val lanes = lanes_where(k, visible[n]);
+    Val group = resize(k, both(k, k->indices[INDEX_LANE], int32(k, -size)), LLVMTypeOf(lanes));
+    Val own = resize(k, LLVMBuildLShr(k->builder, lanes, group, ""), size == 32 ? k->i32 : k->i16);
+    is_seen[n] = negation(k, equal(k, own, int_like(own, 0)));
+  }
+  Val *words = operand_mask(t, is_seen, keys);
+  for (int n = 0; n < operand_words(t, keys); n++)
+    set(k, walk->seen[n], words[n]);
+}
+
+// Turns a step's scores into logits that are ready to be weighed. Masking and moving the reference
+// are both rare, and share one branch.
+static void prepare_step(const Walk *walk, Val *scores, Val step_key) {
+  Kernel *k = walk->k;
+  const Tiling *t = walk->sweep->tiling;
+  Val first_key = lane_key(walk, step_key);
+  for (int n = 0; n < walk->per_lane; n++) {
+    Val key = plus(k, first_key, result_position(&t->fragments, n));
+    scores[n] = score_evaluate(k, &walk->logit, scores[n], key);
+    set(k, walk->logits[n], scores[n]);
+  }
+  for (int n = 0; walk->has_holes && n < operand_words(t, walk->schedule->step_keys); n++)
+    set(k, walk->seen[n], int32(k, -1));
+  Val is_outgrown = softmax_is_outgrown(&walk->softmax, scores, walk->per_lane);
+  Branch rare =
+      begin_rare_if(k, in_any_lane(k, either(k, is_outgrown, is_at_edge(walk, step_key))));
+  Val *visible = NEW(k->arena, Val, walk->per_lane);
+  for (int n = 0; n < walk->per_lane; n++) {
+    visible[n] = is_visible(walk, first_key, result_position(&t->fragments, n));
+    scores[n] = choose(k, visible[n], scores[n], float32(k, -INFINITY));
+  }
+  if (walk->has_holes)
+    note_seen_keys(walk, visible);
+  softmax_move_reference(&walk->softmax, scores, walk->per_lane);
+  for (int n = 0; n < walk->per_lane; n++)
+    set(k, walk->logits[n], scores[n]);
+  end_if(k, rare);
+}
+
+static Val *get_all(Kernel *k, const Val *variables, int count) {
+  Val *values = NEW(k->arena, Val, count);
+  for (int n = 0; n < count; n++)
+    values[n] = get(k, variables[n]);
+  return values;
+}
+
+static void weigh_values(const Walk *walk, Val lds, int first) {
+  Kernel *k = walk->k;
+  const Tiling *t = walk->sweep->tiling;
+  int keys = walk->schedule->step_keys, blocks = accumulator_count(t, walk->softmax.width);
+  Val *weights =
+      softmax_weigh(&walk->softmax, get_all(k, walk->logits, walk->per_lane), walk->per_lane);
+  Val *seen = walk->has_holes ? get_all(k, walk->seen, operand_words(t, keys)) : NULL;
+  Val *output = get_all(k, walk->softmax.output, blocks);
+  tile_multiply(walk->sweep->values, lds, first, keys, operand_of(t, weights, keys), seen, output);
+  for (int n = 0; n < blocks; n++)
+    set(k, walk->softmax.output[n], output[n]);
+}
+
+static void use_tile(const Walk *walk, Val tile) {
+  Kernel *k = walk->k;
+  const Schedule *schedule = walk->schedule;
+  for (int first = 0; first < schedule->tile_keys; first += schedule->step_keys) {
+    Val step_key = plus(k, tile_key(walk, tile), first + key_lead(walk));
+    Val *scores = multiply_keys(walk, key_stage(walk, tile), first);
+    if (!schedule->skew)
+      prepare_step(walk, scores, step_key);
+    weigh_values(walk, value_stage(walk, tile), first);
+    if (first == 0 && schedule->stages == 2)
+      advance_tiles(walk, tile);
+    if (schedule->skew)
+      prepare_step(walk, scores, step_key);
+  }
+  end_tile(walk, tile, schedule->stages == 2);
+}
+
+// Tile -1 of K holds the span's first step, at its own start.
+static void stage_first_keys(const Walk *walk) {
+  Kernel *k = walk->k;
+  const Tile *keys = walk->sweep->keys;
+  Val token = add(k, walk->sweep->block->first_key, walk->start), *registers = tile_registers(keys);
+  TokenRange first_step = walk->tokens;
+  first_step.end = minimum(k, first_step.end, plus(k, token, key_lead(walk)));
+  tile_fetch(keys, registers, token, first_step);
+  fetch(walk, int32(k, 0));
+  tile_commit(keys, registers, key_stage(walk, int32(k, -1)));
+  barrier(k);
+}
+
+static void prepare_first_step(const Walk *walk, Val tile) {
+  Kernel *k = walk->k;
+  int last_step = walk->schedule->tile_keys - walk->schedule->step_keys;
+  Val offset = choose(k, less(k, tile, int32(k, 0)), int32(k, 0),
+                      int32(k, last_step * walk->sweep->keys->layout.pitch));
+  Val *scores = multiply_keys(walk, byte_address(k, key_stage(walk, tile), offset), 0);
+  prepare_step(walk, scores, tile_key(walk, plus(k, tile, 1)));
+}
+
+static void cut_to_span(const Walk *walk, const KeySet *set, Span span, Span *own) {
+  Kernel *k = walk->k;
+  row_spans(k, set, own);
+  for (int n = 0; n < set->count; n++) {
+    bool starts_with_span = !(set->begin[n]->indices & (1U << SCORE_QUERY | 1U << SCORE_HEAD)) &&
+                            set->count == 1 && set->begin[n] == walk->sweep->visible.begin[0] &&
+                            walk->sweep->visible.count == 1;
+    own[n].begin = starts_with_span ? span.begin : maximum(k, own[n].begin, span.begin);
+    own[n].end = maximum(k, minimum(k, own[n].end, span.end), own[n].begin);
+  }
+}
+
+static Val tiles_up_to(const Walk *walk, Val key) {
+  Kernel *k = walk->k;
+  int size = walk->schedule->tile_keys;
+  return quotient(k, plus(k, sub(k, key, walk->start), size - 1), int32(k, size));
+}
+
+static void enter_span(Walk *walk, Span span) {
+  Kernel *k = walk->k;
+  const Sweep *sweep = walk->sweep;
+  int alignment = tile_alignment(sweep->keys) > tile_alignment(sweep->values)
+                      ? tile_alignment(sweep->keys)
+                      : tile_alignment(sweep->values);
+  bool is_aligned = alignment == 1 || (sweep->visible.count == 1 &&
+                                       sweep->visible.begin[0]->multiple_of % alignment == 0);
+  walk->start = is_aligned ? span.begin : both(k, span.begin, int32(k, -alignment));
+  walk->tokens.begin = add(k, sweep->block->first_key, span.begin);
+  walk->tokens.end = add(k, sweep->block->first_key, span.end);
+  walk->tokens.tiles_may_start_early = !is_aligned;
+  cut_to_span(walk, &sweep->visible, span, walk->visible);
+  cut_to_span(walk, &sweep->certain, span, walk->certain);
+  walk->key_registers = tile_registers(sweep->keys);
+  walk->value_registers = tile_registers(sweep->values);
+  if (walk->schedule->skew)
+    stage_first_keys(walk);
+  else
+    fetch(walk, int32(k, 0));
+}
+
+// A wave only helps to move the tiles that lie before and after its own rows' keys.
+static void walk_span(Walk *walk, Span span) {
+  Kernel *k = walk->k;
+  enter_span(walk, span);
+  Span own = wave_span(k, walk->sweep->block, &walk->sweep->visible, walk->visible);
+  Val has_work = less(k, own.begin, own.end), none = int32(k, 0), one = int32(k, 1);
+  Val first = quotient(k, sub(k, own.begin, walk->start), int32(k, walk->schedule->tile_keys));
+  first = choose(k, has_work, first, none);
+  Val end = choose(k, has_work, tiles_up_to(walk, own.end), none);
+
+  Loop before = begin_loop(k, int32(k, -1), first, one);
+  if (walk->schedule->skew) {
+    Branch is_last = begin_if(k, both(k, has_work, equal(k, plus(k, before.counter, 1), first)));
+    prepare_first_step(walk, before.counter);
+    end_if(k, is_last);
+  }
+  end_tile(walk, before.counter, false);
+  end_loop(k, before);
+
+  Loop during = begin_loop(k, first, end, one);
+  use_tile(walk, during.counter);
+  end_loop(k, during);
+
+  Loop after = begin_loop(k, end, tiles_up_to(walk, span.end), one);
+  end_tile(walk, after.counter, false);
+  end_loop(k, after);
+}
+
+static Val *new_variables(Kernel *k, LLVMTypeRef type, int count) {
+  Val *variables = NEW(k->arena, Val, count);
+  for (int n = 0; n < count; n++)
+    variables[n] = variable(k, LLVMGetPoison(type));
+  return variables;
+}
+
+static void prepare_rows(Walk *walk) {
+  Kernel *k = walk->k;
+  const Sweep *sweep = walk->sweep;
+  const Problem *problem = sweep->block->forward->problem;
+  Sheet queries = query_sheet(k, problem, problem->q);
+  walk->query = row_load(sweep->tiling, &queries, sweep->block->query_token);
+  const Block *region = problem->op->region;
+  for (size_t n = 0; sweep->mode == SCORE_VISIBLE && n < region->ops.count; n++) {
+    const Op *op = region->ops.items[n];
+    if (op->kind != OP_MASK || op->operand_count == 0)
+      continue;
+    ScoreFunction predicate = score_function(k, problem->op, op->results, SCORE_AS_WRITTEN);
+    PUSH(k->arena, walk->predicates, predicate);
+  }
+  for (size_t n = 0; n < walk->predicates.count; n++)
+    score_begin_row(k, &walk->predicates.items[n]);
+  score_begin_row(k, &walk->logit);
+  walk->logits = new_variables(k, k->f32, walk->per_lane);
+  if (walk->has_holes)
+    walk->seen = new_variables(k, k->i32, operand_words(sweep->tiling, walk->schedule->step_keys));
+}
+
+Softmax sweep_keys(const Sweep *sweep) {
+  Kernel *k = sweep->tiling->k;
+  const Forward *forward = sweep->block->forward;
+  const Op *op = forward->problem->op;
+  Walk walk = {.k = k,
+               .sweep = sweep,
+               .schedule = &forward->schedule,
+               .per_lane = forward->schedule.step_keys / sweep->tiling->fragments.groups,
+               .logit = score_function(k, op, op->region->results.items[0], sweep->mode),
+               .has_holes = spans_may_have_holes(forward, &sweep->visible)};
+  walk.softmax = softmax_create(sweep->tiling, walk.logit.unit, sweep->values->columns);
+  Span spans[MAX_KEY_RANGES];
+  block_spans(k, sweep->block, &sweep->visible, spans);
+  const Span *last = &spans[sweep->visible.count - 1];
+  Val first_has_keys = less(k, spans[0].begin, spans[0].end);
+  Val last_has_keys = less(k, last->begin, last->end);
+  Branch has_keys = begin_if(k, either(k, first_has_keys, last_has_keys));
+  prepare_rows(&walk);
+  if (sweep->visible.count == 1) {
+    walk_span(&walk, spans[0]);
+  } else {
+    Loop loop = begin_loop(k, resize(k, negation(k, first_has_keys), k->i32),
+                           plus(k, resize(k, last_has_keys, k->i32), 1), int32(k, 1));
+    Val is_first = equal(k, loop.counter, int32(k, 0));
+    Val begin = choose(k, is_first, spans[0].begin, last->begin);
+    walk_span(&walk, (Span){begin, choose(k, is_first, spans[0].end, last->end)});
+    end_loop(k, loop);
+  }
+  end_if(k, has_keys);
+  return walk.softmax;
+}

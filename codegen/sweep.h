@@ -1,0 +1,21 @@
+// The main loop of the forward kernel: a block of rows against the keys that it may see.
+#ifndef ATTN_CODEGEN_SWEEP_H
+#define ATTN_CODEGEN_SWEEP_H
+
+#include "codegen/rows.h"
+#include "codegen/score.h"
+#include "codegen/softmax.h"
+
+typedef struct Sweep {
+  const Tiling *tiling;
+  const RowBlock *block;
+  const Tile *keys, *values;
+  Val lds;
+  ScoreMode mode;
+  KeySet visible, certain;
+} Sweep;
+
+// Every wave of the workgroup takes part. LDS is free again afterwards.
+Softmax sweep_keys(const Sweep *sweep);
+
+#endif

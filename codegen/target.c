@@ -1,0 +1,171 @@
+// The tables of processors and matrix instructions.
+#include "codegen/target.h"
+
+#include <attn/compile.h>
+
+#include <string.h>
+
+#define MFMA(name) "llvm.amdgcn.mfma.f32." name, FORM_MFMA
+#define WMMA(name) "llvm.amdgcn.wmma.f32." name
+
+// Layouts are those of AMD's matrix instruction calculator. Columns: element, size, depth, run,
+// is_replicated, takes_bits.
+static const Matrix cdna2_matrices[] = {
+    {MFMA("32x32x8f16"), ELEMENT_F16, 32, 4, 4, false, false},
+    {MFMA("32x32x8bf16.1k"), ELEMENT_BF16, 32, 4, 4, false, true},
+    {MFMA("16x16x16f16"), ELEMENT_F16, 16, 4, 4, false, false},
+    {MFMA("16x16x16bf16.1k"), ELEMENT_BF16, 16, 4, 4, false, true},
+    {MFMA("16x16x4f32"), ELEMENT_F32, 16, 1, 4, false, false},
+    {0},
+};
+
+static const Matrix cdna4_matrices[] = {
+    {MFMA("32x32x16.f16"), ELEMENT_F16, 32, 8, 4, false, false},
+    {MFMA("32x32x16.bf16"), ELEMENT_BF16, 32, 8, 4, false, false},
+    {MFMA("16x16x32.f16"), ELEMENT_F16, 16, 8, 4, false, false},
+    {MFMA("16x16x32.bf16"), ELEMENT_BF16, 16, 8, 4, false, false},
+    {MFMA("16x16x4f32"), ELEMENT_F32, 16, 1, 4, false, false},
+    {0},
+};
+
+static const Matrix rdna3_matrices[] = {
+    {WMMA("16x16x16.f16.v8f32.v16f16"), FORM_WMMA, ELEMENT_F16, 16, 16, 1, true, false},
+    {WMMA("16x16x16.bf16.v8f32.v16i16"), FORM_WMMA, ELEMENT_BF16, 16, 16, 1, true, true},
+    {NULL, FORM_VECTOR, ELEMENT_F32, 16, 1, 8, false, false},
+    {0},
+};
+
+static const Matrix rdna4_matrices[] = {
+    {WMMA("16x16x16.f16.v8f32.v8f16"), FORM_WMMA, ELEMENT_F16, 16, 8, 8, false, false},
+    {WMMA("16x16x16.bf16.v8f32.v8i16"), FORM_WMMA, ELEMENT_BF16, 16, 8, 8, false, true},
+    {NULL, FORM_VECTOR, ELEMENT_F32, 16, 1, 8, false, false},
+    {0},
+};
+
+static const Matrix gfx1250_matrices[] = {
+    {WMMA("16x16x32.f16.v8f32.v16f16"), FORM_WMMA_MODIFIERS, ELEMENT_F16, 16, 16, 8, false, false},
+    {WMMA("16x16x32.bf16.v8f32.v16bf16"), FORM_WMMA_MODIFIERS, ELEMENT_BF16, 16, 16, 8, false,
+     false},
+    {WMMA("16x16x4.f32.v8f32.v2f32"), FORM_WMMA_MODIFIERS, ELEMENT_F32, 16, 2, 8, false, false},
+    {0},
+};
+
+static int adjacent_phase(int lane, int bytes, bool is_write) {
+  (void)is_write;
+  return lane * bytes / 128;
+}
+
+// A 16-byte read serves lanes 0-3 with 20-23, and 4-7 with 16-19.
+static int crossed_phase(int lane, int bytes, bool is_write) {
+  if (is_write || bytes < 16)
+    return adjacent_phase(lane, bytes, is_write);
+  return lane / 32 * 4 + lane / 8 % 2 * 2 + (lane / 4 + lane / 16) % 2;
+}
+
+// With twice the banks, it serves 0-3, 12-15 and 20-27 together.
+static int wide_phase(int lane, int bytes, bool is_write) {
+  if (is_write || bytes < 16)
+    return adjacent_phase(lane, bytes, is_write) / (is_write ? 1 : 2);
+  return lane / 32 * 2 + (lane / 4 + lane / 8 + lane / 16) % 2;
+}
+
+static const Banks adjacent_banks = {128, 128, adjacent_phase};
+static const Banks crossed_banks = {128, 128, crossed_phase};
+static const Banks wide_banks = {256, 128, wide_phase};
+
+#define CDNA                                                                                       \
+  .wave_size = 64, .simd_registers = 512, .register_granule = 8, .wave_slots = 8,                  \
+  .code_object_version = 5, .buffer_flags = 0x27000, .has_memory_modes = true,                     \
+  .has_accumulation_registers = true, .overlaps_matrix = true
+// A compute unit is four SIMDs throughout, so on RDNA a workgroup processor.
+#define RDNA                                                                                       \
+  .wave_size = 32, .dies = 1, .lds_bytes = 65536, .unit_lds_bytes = 131072,                        \
+  .simd_registers = 1536, .register_granule = 24, .wave_slots = 16, .code_object_version = 5,      \
+  .buffer_flags = 0x31027000, .transcendental_slots = 1
+
+static const Target targets[] = {
+    {"gfx90a", cdna2_matrices, &crossed_banks, CDNA, .compute_units = 110, .dies = 1,
+     .lds_bytes = 65536, .unit_lds_bytes = 65536, .direct_load_bytes = 4,
+     .transcendental_slots = 4},
+    {"gfx942", cdna2_matrices, &crossed_banks, CDNA, .compute_units = 304, .dies = 8,
+     .lds_bytes = 65536, .unit_lds_bytes = 65536, .direct_load_bytes = 4,
+     .transcendental_slots = 4},
+    {"gfx950", cdna4_matrices, &wide_banks, CDNA, .compute_units = 256, .dies = 8,
+     .lds_bytes = 163840, .unit_lds_bytes = 163840, .direct_load_bytes = 16,
+     .transcendental_slots = 2, .has_transposing_read = true, .converts_bf16 = true},
+    {"gfx1100", rdna3_matrices, &crossed_banks, RDNA, .compute_units = 48},
+    {"gfx1151", rdna3_matrices, &crossed_banks, RDNA, .compute_units = 20},
+    {"gfx1200", rdna4_matrices, &adjacent_banks, RDNA, .compute_units = 16},
+    {"gfx1201", rdna4_matrices, &adjacent_banks, RDNA, .compute_units = 32},
+    {"gfx1250", gfx1250_matrices, &adjacent_banks, .wave_size = 32, .compute_units = 256, .dies = 1,
+     .lds_bytes = 163840, .unit_lds_bytes = 327680, .simd_registers = 1024, .register_granule = 16,
+     .wave_slots = 16, .code_object_version = 5, .transcendental_slots = 1, .converts_bf16 = true},
+};
+
+const char *attn_target_name(size_t index) {
+  return index < COUNT_OF(targets) ? targets[index].name : NULL;
+}
+
+static bool report_unknown(Context *context, Arena *arena, const char *name, size_t length) {
+  Text known = {.arena = arena};
+  for (size_t k = 0; k < COUNT_OF(targets); k++)
+    text_format(&known, "%s%s", k ? ", " : "", targets[k].name);
+  return report_error(context, (Location){0}, "unknown target '%.*s'; the known ones are %s",
+                      (int)length, name, known.data);
+}
+
+static bool parse_features(Context *context, Arena *arena, const char *text, TargetId *id) {
+  static const char *const modes[] = {"sramecc", "xnack"};
+  char signs[COUNT_OF(modes)] = {0};
+  while (*text++ == ':') {
+    size_t length = strcspn(text, ":"), mode = 0;
+    while (mode < COUNT_OF(modes) &&
+           (length != strlen(modes[mode]) + 1 || strncmp(text, modes[mode], length - 1) != 0))
+      mode++;
+    if (mode == COUNT_OF(modes) || signs[mode] || !strchr("+-", text[length - 1]) ||
+        !id->target->has_memory_modes)
+      return report_error(
+          context, (Location){0}, "bad feature '%.*s': %s takes %s", (int)length, text, id->name,
+          id->target->has_memory_modes ? "sramecc and xnack, each once, with + or -" : "none");
+    signs[mode] = text[length - 1];
+    text += length;
+  }
+  for (size_t mode = 0; mode < COUNT_OF(modes); mode++)
+    if (signs[mode]) {
+      id->name = arena_format(arena, "%s:%s%c", id->name, modes[mode], signs[mode]);
+      id->features = arena_format(arena, "%s%s%c%s", id->features, *id->features ? "," : "",
+                                  signs[mode], modes[mode]);
+    }
+  return true;
+}
+
+bool target_parse(Context *context, Arena *arena, const char *text, TargetId *id) {
+  static const char triple[] = "amdgcn-amd-amdhsa";
+  if (strncmp(text, triple, strlen(triple)) == 0)
+    text += strlen(triple) + strspn(text + strlen(triple), "-:");
+  size_t length = strcspn(text, ":");
+  for (size_t k = 0; k < COUNT_OF(targets); k++)
+    if (strlen(targets[k].name) == length && strncmp(text, targets[k].name, length) == 0) {
+      *id = (TargetId){&targets[k], targets[k].name, ""};
+      return parse_features(context, arena, text + length, id);
+    }
+  return report_unknown(context, arena, text, length);
+}
+
+const Matrix *target_matrix(const Target *target, Element element, int size) {
+  const Matrix *found = NULL;
+  for (const Matrix *matrix = target->matrices; matrix->size; matrix++)
+    if (matrix->element == element && (!found || matrix->size == size))
+      found = matrix;
+  return found;
+}
+
+int target_waves_per_simd(const Target *target, int registers, int lds_bytes, int waves) {
+  int granules = (registers + target->register_granule - 1) / target->register_granule;
+  int by_registers = target->simd_registers / target->register_granule / (granules ? granules : 1);
+  int slots = by_registers < target->wave_slots ? by_registers : target->wave_slots;
+  int workgroups = slots * SIMDS_PER_UNIT / waves;
+  if (lds_bytes && target->unit_lds_bytes / lds_bytes < workgroups)
+    workgroups = target->unit_lds_bytes / lds_bytes;
+  return (workgroups * waves + SIMDS_PER_UNIT - 1) / SIMDS_PER_UNIT;
+}

@@ -1,0 +1,244 @@
+// Products of a tile in LDS with a fragment in registers.
+#include "codegen/tile.h"
+
+enum { MAX_ROUND_WORDS = 8 };
+
+// The bits that a value of an expression over the thread's index may have set.
+static int64_t possible_bits(const Expr *e) {
+  int64_t all = 0, bits = 0;
+  while (all < e->max)
+    all = 2 * all + 1;
+  for (int n = 0; e->kind == EXPR_SUM && n < e->operand_count; n++) {
+    int64_t factor = e->factors[n], term = possible_bits(e->operands[n]) * factor;
+    if (factor & (factor - 1) || bits & term)
+      return all;
+    bits |= term;
+  }
+  return e->kind == EXPR_SUM ? bits : all;
+}
+
+// Takes a constant out of `e` when XOR would put it back, and returns it.
+static int split_constant(ExprPool *pool, const Expr **e, int64_t swizzled_bits) {
+  int64_t constant = (*e)->kind == EXPR_SUM || expr_is_constant(*e) ? (*e)->number : 0;
+  const Expr *rest = expr_offset(pool, *e, -constant);
+  if (constant < 0 || rest->min < 0 || possible_bits(rest) & constant & swizzled_bits)
+    return 0;
+  *e = rest;
+  return (int)constant;
+}
+
+// One register for each value of the XOR, and the rest as the instruction's own offset.
+Val lds_address(const Tile *tile, Val lds, const Expr *row, const Expr *column) {
+  Kernel *k = tile->tiling->k;
+  const LdsLayout *layout = &tile->layout;
+  int swizzled = (layout->span - 1) * CHUNK_BYTES;
+  const Expr *within = expr_scale(k->exprs, column, layout->element_bytes);
+  int more_rows = split_constant(k->exprs, &row, (1 << SWIZZLED_ROW_BITS) - 1);
+  int more_bytes = split_constant(k->exprs, &within, swizzled + CHUNK_BYTES - 1);
+  Val row_value = emit_expr32(k, row);
+  Val offset = add(k, times(k, row_value, layout->pitch), emit_expr32(k, within));
+  for (int bit = 0; bit < SWIZZLED_ROW_BITS; bit++)
+    if (layout->masks[bit]) {
+      Val is_set = both(k, LLVMBuildLShr(k->builder, row_value, int32(k, bit), ""), int32(k, 1));
+      offset =
+          LLVMBuildXor(k->builder, offset, times(k, is_set, layout->masks[bit] * CHUNK_BYTES), "");
+    }
+  offset = LLVMBuildXor(k->builder, offset,
+                        int32(k, lds_swizzle(layout, more_rows) ^ (more_bytes & swizzled)), "");
+  return byte_address(k, byte_address(k, lds, offset),
+                      int32(k, more_rows * layout->pitch + (more_bytes & ~swizzled)));
+}
+
+static bool read_transposes(const Tile *tile) {
+  return tile->contraction == OVER_TOKENS && !tile->is_transposed;
+}
+
+LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chunk) {
+  const Tiling *t = tile->tiling;
+  const Fragments *f = &t->fragments;
+  ExprPool *pool = t->k->exprs;
+  const Expr *depth =
+      f->operand_groups > 1 ? group_position(pool, f, t->thread) : expr_constant(pool, 0);
+  depth = expr_offset(pool, depth, chunk * f->operand_groups * f->chunk);
+  const Expr *m = t->thread;
+  if (read_transposes(tile)) {
+    // Of each 16 lanes, lane i points at token i / 4 and at the four rows that lanes 4 * (i % 4) on
+    // get.
+    const Expr *four = expr_constant(pool, 4), *sixteen = expr_constant(pool, 16);
+    depth = expr_add(pool, depth, expr_div(pool, expr_mod(pool, m, sixteen), four));
+    m = expr_add(pool, expr_scale(pool, expr_div(pool, m, sixteen), 16),
+                 expr_scale(pool, expr_mod(pool, m, four), 4));
+  }
+  const Expr *row =
+      expr_offset(pool, operand_row(pool, f, m), result_position(f, block * f->accumulated));
+  if (tile->contraction == OVER_COLUMNS)
+    return (LdsAccess){expr_offset(pool, row, first_token), depth, CHUNK_BYTES, false};
+  depth = expr_offset(pool, depth, first_token);
+  return tile->is_transposed ? (LdsAccess){row, depth, CHUNK_BYTES, false}
+                             : (LdsAccess){depth, row, CHUNK_BYTES / 2, false};
+}
+
+static void read_chunk(const Tile *tile, Val lds, LdsAccess access, Val *words) {
+  Kernel *k = tile->tiling->k;
+  if (!read_transposes(tile)) {
+    Val chunk = load(k, piece_type(k, CHUNK_BYTES),
+                     lds_address(tile, lds, access.row, access.column), CHUNK_BYTES);
+    for (int n = 0; n < CHUNK_WORDS; n++)
+      words[n] = extract(k, chunk, n);
+    return;
+  }
+  for (int half = 0; half < 2; half++) {
+    Val address =
+        lds_address(tile, lds, expr_offset(k->exprs, access.row, 4 * half), access.column);
+    Val four =
+        call(k, "llvm.amdgcn.ds.read.tr16.b64.v4i16", LLVMVectorType(k->i16, 4), VALS(address));
+    for (int n = 0; n < 2; n++)
+      words[2 * half + n] = extract(k, reinterpret(k, four, piece_type(k, 8)), n);
+  }
+}
+
+static Val permute_rows(Kernel *k, Val value, int control, int row_mask) {
+  return call_overloaded(k, "llvm.amdgcn.update.dpp",
+                         VALS(row_mask == 15 ? LLVMGetPoison(k->f32) : value, value,
+                              int32(k, control), int32(k, row_mask), int32(k, 15),
+                              LLVMConstInt(k->i1, row_mask == 15, false)));
+}
+
+// A 16 x 16 x 2 product in a wave of 32. Each half of the wave holds one step of the contraction,
+// and owns eight rows of the result.
+static Val multiply_on_vector_unit(Kernel *k, Val a, Val b, Val c) {
+  enum { ROTATE_BY_EIGHT = 0x128, SHARE_LANE = 0x150, UPPER_HALF = 2, ROWS = 8 };
+  for (int half = 0; half < 2; half++) {
+    Val rows = permute_rows(k, half ? from_lane_xor(k, a, 16) : a, ROTATE_BY_EIGHT, UPPER_HALF);
+    Val column = half ? from_lane_xor(k, b, 16) : b;
+    for (int n = 0; n < ROWS; n++)
+      c = insert(
+          k, c, n,
+          multiply_add(k, permute_rows(k, rows, SHARE_LANE + n, 15), column, extract(k, c, n)));
+  }
+  return c;
+}
+
+static Val multiply(const Tiling *t, const Val *a_words, const Val *b_words, Val c) {
+  Kernel *k = t->k;
+  const Matrix *matrix = t->fragments.matrix;
+  LLVMTypeRef type = matrix->takes_bits                ? k->i16
+                     : matrix->element == ELEMENT_F16  ? k->f16
+                     : matrix->element == ELEMENT_BF16 ? LLVMBFloatTypeInContext(k->context)
+                                                       : k->f32;
+  type = matrix->depth > 1 ? LLVMVectorType(type, matrix->depth) : type;
+  int words = matrix->depth * t->fragments.element_bytes / 4;
+  Val a = reinterpret(k, gather_vector(k, a_words, words), type);
+  Val b = reinterpret(k, gather_vector(k, b_words, words), type);
+  Val zero = int32(k, 0), no = LLVMConstNull(k->i1);
+  switch (matrix->form) {
+  case FORM_MFMA: return call(k, matrix->intrinsic, LLVMTypeOf(c), VALS(a, b, c, zero, zero, zero));
+  case FORM_WMMA: return call(k, matrix->intrinsic, LLVMTypeOf(c), VALS(a, b, c));
+  case FORM_WMMA_MODIFIERS:
+    return call(k, matrix->intrinsic, LLVMTypeOf(c),
+                VALS(no, a, no, b, LLVMConstNull(k->i16), c, no, no));
+  default: return multiply_on_vector_unit(k, a, b, c);
+  }
+}
+
+void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, const Val *operand,
+                   const Val *mask, Val *accumulators) {
+  const Tiling *t = tile->tiling;
+  bool over_columns = tile->contraction == OVER_COLUMNS;
+  int blocks = accumulator_count(t, over_columns ? tokens : tile->columns);
+  int words = operand_words(t, over_columns ? tile->columns : tokens);
+  int step = t->fragments.matrix->depth * t->fragments.element_bytes / 4;
+  int round = step > CHUNK_WORDS ? step : CHUNK_WORDS;
+  for (int first = 0; first < words; first += round)
+    for (int block = 0; block < blocks; block++) {
+      Val read[MAX_ROUND_WORDS] = {0};
+      for (int n = 0; n < round; n += CHUNK_WORDS)
+        read_chunk(tile, lds, tile_read_access(tile, first_token, block, (first + n) / CHUNK_WORDS),
+                   read + n);
+      for (int n = 0; mask && n < round; n++)
+        read[n] = both(t->k, read[n], mask[first + n]);
+      for (int n = 0; n < round; n += step)
+        accumulators[block] = multiply(t, read + n, operand + first + n, accumulators[block]);
+    }
+}
+
+int accumulator_count(const Tiling *t, int length) {
+  return length / t->fragments.matrix->size;
+}
+
+int operand_words(const Tiling *t, int length) {
+  return length / t->fragments.operand_groups * t->fragments.element_bytes / 4;
+}
+
+Val *zero_accumulators(const Tiling *t, int length) {
+  Val *accumulators = NEW(t->k->arena, Val, accumulator_count(t, length));
+  for (int n = 0; n < accumulator_count(t, length); n++)
+    accumulators[n] = LLVMConstNull(LLVMVectorType(t->k->f32, t->fragments.accumulated));
+  return accumulators;
+}
+
+Val *accumulated_elements(const Tiling *t, const Val *accumulators, int length) {
+  int each = t->fragments.accumulated, count = length / t->fragments.groups;
+  Val *elements = NEW(t->k->arena, Val, count);
+  for (int n = 0; n < count; n++)
+    elements[n] = extract(t->k, accumulators[n / each], n % each);
+  return elements;
+}
+
+Val *accumulators_of(const Tiling *t, const Val *elements, int length) {
+  Val *accumulators = zero_accumulators(t, length);
+  int each = t->fragments.accumulated;
+  for (int n = 0; n < accumulator_count(t, length); n++)
+    accumulators[n] = gather_vector(t->k, elements + n * each, each);
+  return accumulators;
+}
+
+// Where operands are replicated, the two groups of a wave of 32 trade their chunks.
+static Val *share_words(const Tiling *t, Val *words, int length) {
+  Kernel *k = t->k;
+  if (!t->fragments.matrix->is_replicated)
+    return words;
+  Val *all = NEW(k->arena, Val, operand_words(t, length));
+  Val is_first = less(k, k->indices[INDEX_LANE], int32(k, t->fragments.matrix->size));
+  for (int n = 0; 2 * n < operand_words(t, length); n++) {
+    Val other = from_lane_xor(k, words[n], t->fragments.matrix->size);
+    int at = n / CHUNK_WORDS * 2 * CHUNK_WORDS + n % CHUNK_WORDS;
+    all[at] = choose(k, is_first, words[n], other);
+    all[at + CHUNK_WORDS] = choose(k, is_first, other, words[n]);
+  }
+  return all;
+}
+
+// To nearest with ties away from zero: three instructions for a pair, where ties to even takes
+// eleven. A NaN that arithmetic made stays one.
+static Val *round_to_bf16(Kernel *k, const Val *elements, int count) {
+  Val *words = NEW(k->arena, Val, count / 2);
+  for (int n = 0; n < count / 2; n++) {
+    Val low = plus(k, reinterpret(k, elements[2 * n], k->i32), 0x8000);
+    Val high = plus(k, reinterpret(k, elements[2 * n + 1], k->i32), 0x8000);
+    words[n] = call(k, "llvm.amdgcn.perm", k->i32, VALS(high, low, int32(k, 0x07060302)));
+  }
+  return words;
+}
+
+Val *operand_of(const Tiling *t, const Val *elements, int length) {
+  Element element = t->fragments.matrix->element;
+  int count = length / t->fragments.groups;
+  bool by_hand = element == ELEMENT_BF16 && !t->k->target->converts_bf16;
+  return share_words(t,
+                     by_hand ? round_to_bf16(t->k, elements, count)
+                             : pack_words(t->k, element, elements, count),
+                     length);
+}
+
+Val *operand_mask(const Tiling *t, const Val *conditions, int length) {
+  Kernel *k = t->k;
+  int per_word = 4 / t->fragments.element_bytes, count = length / t->fragments.groups;
+  Val *words = NEW(k->arena, Val, count / per_word);
+  for (int n = 0; n < count; n++) {
+    int64_t bits = per_word == 1 ? -1 : INT64_C(0xFFFF) << (n % 2 * 16);
+    Val part = choose(k, conditions[n], int32(k, bits), int32(k, 0));
+    words[n / per_word] = n % per_word ? either(k, words[n / per_word], part) : part;
+  }
+  return share_words(t, words, length);
+}
