@@ -1,0 +1,6 @@
+find_package(Threads REQUIRED)
+foreach(program builder descriptor guest mask-strings modules)
+  add_executable(api-${program} Inputs/${program}.c)
+  target_link_libraries(api-${program} PRIVATE attn Threads::Threads m)
+  target_link_options(api-${program} PRIVATE -Wl,--unresolved-symbols=ignore-all,--export-dynamic,-z,lazy)
+endforeach()

@@ -1,0 +1,98 @@
+# RUN: %python %s %t
+"""Random descriptors give what NumPy does, in the interpreter."""
+
+import subprocess
+import sys
+
+import numpy as np
+from interpret import attend, compare, normal, random, run
+
+F32, BSHD, DYNAMIC = 7, 1, -1
+BATCH, HEADS, DIM, PAGES, PAGE_SIZE = 3, 4, 8, 5, 3
+MASKS = {"0": None, "t": (0, None, 0, 0), "b": (1, None, 0, 0), "b:2,1,1": (1, 2, 1, 1)}
+
+
+def flip():
+    return int(random.integers(2))
+
+
+def visible_keys(mask, queries, keys, length):
+    i, j = np.ogrid[:queries, :keys]
+    visible = np.broadcast_to(j < length, (queries, keys))
+    if not MASKS[mask]:
+        return visible
+    is_bottom_right, left, right, sink_tokens = MASKS[mask]
+    i = i + is_bottom_right * (length - queries)
+    in_window = left is None or (j >= i - left) | (j < sink_tokens)
+    return visible & (j <= i + right) & in_window
+
+
+def lay_out(sequences, layout, is_packed):
+    """From a list of [heads, tokens, dim]."""
+    x = np.concatenate(sequences, 1) if is_packed else np.stack(sequences)
+    return x.swapaxes(-3, -2) if layout == BSHD else x
+
+
+def starts(sequences):
+    return np.cumsum([0] + [x.shape[1] for x in sequences], dtype=np.int32)
+
+
+def check_one():
+    d = {"element": F32, "q_layout": flip(), "kv_layout": flip(), "mask": random.choice([*MASKS])}
+    d |= {name: flip() for name in ("packs_queries", "has_key_lengths", "has_sinks", "returns_lse")}
+    d |= {"packs_keys": d["packs_queries"] * flip(), "has_scale_input": flip()}
+    d |= {"scale": 0 if d["has_scale_input"] else 0.5 * flip(), "soft_cap": 2 * flip()}
+    d |= {"batch": BATCH, "heads": HEADS, "head_dim": DIM}
+    d |= {"kv_heads": 2 * flip(), "value_dim": 5 * flip()}
+    kv_heads, value_dim = d["kv_heads"] or HEADS, d["value_dim"] or DIM
+
+    q = [normal(HEADS, n, DIM) for n in ([2, 0, 5] if d["packs_queries"] else [4] * BATCH)]
+    d["queries"] = starts(q)[-1] if d["packs_queries"] else 4
+    inputs = [lay_out(q, d["q_layout"], d["packs_queries"])]
+    if not d["packs_keys"] and flip():
+        table = random.integers(PAGES, size=(BATCH, 2), dtype=np.int32)
+        pools = [normal(PAGES, kv_heads, PAGE_SIZE, dim) for dim in (DIM, value_dim)]
+        k, v = ([np.concatenate(pool[row], 1) for row in table] for pool in pools)
+        inputs += [*(lay_out(pool, d["kv_layout"], False) for pool in pools), table]
+        d |= {"page_size": PAGE_SIZE, "pages": PAGES, "table_width": 2}
+    else:
+        counts = [0, 3, 6] if d["packs_keys"] else [6] * BATCH
+        k, v = ([normal(kv_heads, n, dim) for n in counts] for dim in (DIM, value_dim))
+        inputs += [lay_out(x, d["kv_layout"], d["packs_keys"]) for x in (k, v)]
+        d["keys"] = sum(counts) if d["packs_keys"] else 6
+
+    lengths = np.array([x.shape[1] for x in k], np.int32)
+    if d["has_key_lengths"]:
+        lengths = random.integers(lengths + 1, dtype=np.int32)
+    sinks = normal(HEADS) if d["has_sinks"] else np.full(HEADS, -np.inf)
+    scale = 0.25 if d["has_scale_input"] else d["scale"] or DIM**-0.5
+    optional = {"packs_queries": starts(q), "packs_keys": starts(k), "has_key_lengths": lengths}
+    optional |= {"has_sinks": sinks, "has_scale_input": np.float32(scale)}
+    inputs += [array for name, array in optional.items() if d[name]]
+
+    results = []
+    for b in range(BATCH):
+        keys, values = (x[b].repeat(HEADS // kv_heads, 0) for x in (k, v))
+        logits = q[b] @ keys.swapaxes(1, 2) * scale
+        if d["soft_cap"]:
+            logits = d["soft_cap"] * np.tanh(logits / d["soft_cap"])
+        visible = visible_keys(d["mask"], *logits.shape[1:], lengths[b])
+        results.append(attend(np.where(visible, logits, -np.inf), values, sinks[:, None, None]))
+    out, lse = zip(*results, strict=True)
+    wanted = [lay_out(out, d["q_layout"], d["packs_queries"])]
+    wanted += [lay_out(lse, 0, d["packs_queries"])[..., 0]] * d["returns_lse"]
+
+    for name in RUN_TIME_SIZES:
+        if d.get(name) and flip():
+            d[name] = DYNAMIC
+    command = ["api-descriptor", *(f"{name}={value}" for name, value in d.items())]
+    text = subprocess.check_output(command, text=True)
+    for got, want in zip(run(text, inputs, len(wanted), [device]), wanted, strict=True):
+        compare(" ".join(command), got, want, 1e-5)
+
+
+RUN_TIME_SIZES = ["batch", "queries", "keys", "pages", "table_width"]
+RUN_TIME_SIZES += ["heads", "kv_heads", "head_dim", "value_dim", "page_size"]
+device = sys.argv[2] if len(sys.argv) > 2 else "--device=ref"
+for _ in range(40):
+    check_one()
