@@ -2,7 +2,6 @@ file(GLOB attn_opt_sources CONFIGURE_DEPENDS attn-opt/*.c)
 add_executable(attn-opt ${attn_opt_sources})
 target_link_libraries(attn-opt PRIVATE attn)
 attn_publish_tool(attn-opt)
-target_link_options(attn-opt PRIVATE -Wl,--unresolved-symbols=ignore-all,--export-dynamic,-z,lazy)
 
 file(GLOB attn_run_sources CONFIGURE_DEPENDS attn-run/*.c)
 add_executable(attn-run ${attn_run_sources})

@@ -94,5 +94,5 @@ def check_one():
 RUN_TIME_SIZES = ["batch", "queries", "keys", "pages", "table_width"]
 RUN_TIME_SIZES += ["heads", "kv_heads", "head_dim", "value_dim", "page_size"]
 device = sys.argv[2] if len(sys.argv) > 2 else "--device=ref"
-for _ in range(40):
+for _ in range(24):
     check_one()

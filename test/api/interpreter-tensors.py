@@ -141,6 +141,11 @@ want = np.zeros_like(q)
 want[:, :, 1:3] = attend(q[:, :, 1:3] @ k[0, 0, :2].T / 2, k[:, :, :2])[0]
 want[:, :, 3:5] = attend(q[:, :, 3:5] @ k[0, 0, 2:].T / 2, k[:, :, 2:])[0]
 check(
-    {"q": q, "k": k, "a": np.array([1, 3, 3, 5], np.int32), "b": np.array([-4, 2, 2, 99], np.int32)},
+    {
+        "q": q,
+        "k": k,
+        "a": np.array([1, 3, 3, 5], np.int32),
+        "b": np.array([-4, 2, 2, 99], np.int32),
+    },
     [("attention %q, %k, %k {query_starts = %a, key_starts = %b}", want)],
 )

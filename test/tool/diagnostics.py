@@ -9,14 +9,18 @@ MARKER = "// -----\n"
 
 
 def opt(text, *flags, status=1):
-    done = subprocess.run(["attn-opt", *flags], input=text.encode(), capture_output=True, check=False)
+    done = subprocess.run(
+        ["attn-opt", *flags], input=text.encode(), capture_output=True, check=False
+    )
     assert done.returncode == status, done
     return done.stdout.decode(), done.stderr.decode()
 
 
 output, error = opt(BAD)
 assert not output
-assert error == "<stdin>:2:8: error: 'exp' takes floats, not i32\n  %y = attn.exp %x\n       ^\n", error
+assert error == "<stdin>:2:8: error: 'exp' takes floats, not i32\n  %y = attn.exp %x\n       ^\n", (
+    error
+)
 assert opt("\ufeff" + BAD.replace("\n", "\r\n"))[1] == error
 
 # The caret stands under its character, past tabs and UTF-8, and no control character is shown.
