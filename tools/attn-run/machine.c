@@ -49,6 +49,7 @@ Machine machine_open(const Options *options, const char *target) {
   AttnEmuOptions emulation = {.size = sizeof emulation,
                               .target = options->arch,
                               .num_cu = (uint32_t)options->num_cu,
+                              .skipped_checks = options->skip_hazards ? UINT32_MAX : 0,
                               .timing = options->stats || options->profile,
                               .profile = machine.profile,
                               .shuffle_seed = (uint64_t)options->shuffle_seed};

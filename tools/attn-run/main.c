@@ -102,6 +102,8 @@ static void prepare_graph(Run *run, Bytes text) {
   if (strcmp(options->device, "ref") == 0) {
     if (options->stats)
       die("--stats needs a GPU or the emulator");
+    if (options->profile)
+      die("--profile needs --device=emu");
     if (interpreter_needs_plan(run))
       run->program = graph_compile(&run->graph, options->arch, NULL);
     return;

@@ -26,6 +26,8 @@ static const Flag flags[] = {
     {"profile", "=P.txt", BOTH, TEXT, AT(profile), "write each instruction's modelled cycles"},
     {"shuffle-workgroups", "=SEED", BOTH, NUMBER, AT(shuffle_seed),
      "emulate workgroups in a random order; 0 keeps their own"},
+    {"skip-hazards", "", BOTH, SWITCH, AT(skip_hazards),
+     "emulate without checking waits, races and order"},
     {"help", "", BOTH, SWITCH, AT(help), "print this"},
     {"version", "", BOTH, SWITCH, AT(version), "print the version"},
     {"func", "=NAME", FUNCTION, TEXT, AT(function),

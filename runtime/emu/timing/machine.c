@@ -39,7 +39,8 @@ static const BankRule wide_by_four_quads = {
             .transcendental = (transcendental_clocks),      /* LLVM; GLUON for gfx950 */           \
             .transcendental_repeat = (transcendental_clocks),                                      \
             .integer_multiply = 4, .f64 = 4,                /* LLVM */                             \
-            .taken_branch = 20, .barrier = 32}              /* guesses */
+            .taken_branch = 20,                             /* guess */                            \
+            .barrier = 48}                                  /* guess, set by calibration */
 
 #define RDNA(lane_registers, granule, repeat, latency)                                             \
   .wave_slots = 16, .registers = (lane_registers), .register_granule = (granule), /* LLVM */       \
