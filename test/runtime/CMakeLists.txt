@@ -9,3 +9,6 @@ if(ATTN_HIP_INCLUDE_DIR)
   set_target_properties(hip-stand-in PROPERTIES OUTPUT_NAME amdhip64 C_VISIBILITY_PRESET default
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
 endif()
+
+add_executable(example-host ${PROJECT_SOURCE_DIR}/docs/examples/host.c)
+target_link_libraries(example-host PRIVATE attn attn-runtime attn-emu)
