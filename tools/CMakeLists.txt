@@ -7,5 +7,3 @@ file(GLOB attn_run_sources CONFIGURE_DEPENDS attn-run/*.c)
 add_executable(attn-run ${attn_run_sources})
 target_link_libraries(attn-run PRIVATE attn attn-runtime attn-emu m)
 attn_publish_tool(attn-run)
-# Until every library is complete, a missing function fails only when it is called.
-target_link_options(attn-run PRIVATE -Wl,--unresolved-symbols=ignore-all,--export-dynamic,-z,lazy)

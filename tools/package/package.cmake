@@ -20,7 +20,7 @@ install(FILES LICENSE TYPE DOC RENAME copyright)
 if(NOT ATTN_RUNTIME_ONLY)
   attn_install_pc(attn "${PROJECT_DESCRIPTION}" "-lattn -lattn-emu -lattn-runtime")
   install(FILES README.md TYPE DOC OPTIONAL)
-  install(DIRECTORY docs TYPE DOC OPTIONAL)
+  install(DIRECTORY docs TYPE DOC)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS lld-22) # dpkg-shlibdeps adds the libraries
 endif()
 

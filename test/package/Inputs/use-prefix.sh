@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Uses the installation under $1 as a user would, in the current folder.
 set -euxo pipefail
-examples=$1/share/doc/attn/examples
+examples=$1/share/doc/attn/docs/examples
 "$1/bin/attn-opt" "$examples/sliding-window.ir" -o out.hsaco
 "$1/bin/attn-run" out.hsaco --device=emu
 
