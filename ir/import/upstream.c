@@ -28,7 +28,7 @@ static bool read_groups(const Import *op, int fine_rank, int coarse_rank, int gr
 static Value *import_collapse(Import *op) {
   const Type *type = op->x[0]->type;
   int rank = op->result.rank;
-  int groups[MAX_RANK];
+  int groups[MAX_RANK] = {0};
   if (rank && !read_groups(op, type->rank, rank, groups))
     return NULL;
   const Expr *dims[MAX_RANK];
@@ -43,7 +43,7 @@ static Value *import_collapse(Import *op) {
 static Value *import_expand(Import *op) {
   const Type *type = op->x[0]->type;
   int rank = op->result.rank;
-  int groups[MAX_RANK];
+  int groups[MAX_RANK] = {0};
   if (!type->rank)
     return reshape_to_result(op, op->x[0]);
   if (!read_groups(op, rank, type->rank, groups))

@@ -61,7 +61,7 @@ bool expect_name(Lexer *lexer, char sigil, Span *name);
 bool expect_string(Lexer *lexer, Span *string);
 // A bare identifier or a string.
 bool expect_key(Lexer *lexer, Span *key);
-// A string with its escapes decoded. It must be UTF-8 without a NUL.
+// A string with its escapes decoded. It may not hold a NUL.
 bool expect_text(Lexer *lexer, Arena *arena, const char **text);
 
 typedef struct Integer {

@@ -217,6 +217,8 @@ static bool parse_item(Parser *p) {
 
 static bool parse_file(Parser *p) {
   Lexer *lexer = &p->lexer;
+  if (strncmp(lexer->at, "ML\xEFR", 4) == 0)
+    return LEXER_ERROR(lexer, "this is MLIR bytecode; convert it to text with mlir-opt");
   while (!lexer_at_end(lexer)) {
     bool ok;
     if (*lexer->at == '#' || *lexer->at == '!')

@@ -108,10 +108,9 @@ bool parse_options(Parser *p, const Option *options, void *data) {
   while (list_next(&list)) {
     Lexer start = *lexer;
     int k = 0;
-    while (options[k].name && !accept_word(lexer, options[k].name))
-      k++;
-    if (!options[k].name)
-      return report_unknown_option(p, options);
+    while (!accept_word(lexer, options[k].name))
+      if (!options[++k].name)
+        return report_unknown_option(p, options);
     if (seen >> k & 1)
       return LEXER_ERROR(&start, "'%s' is given twice", options[k].name);
     seen |= 1U << k;

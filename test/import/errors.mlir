@@ -1,4 +1,5 @@
 // RUN: attn-opt %s --pass-pipeline= --split-input-file --verify-diagnostics
+// RUN: printf 'ML\357R' | not attn-opt 2>&1 | grep -a 'error: this is MLIR bytecode'
 
 func.func @f(%x: tensor<4xi64>) {
   // expected-error @+1 {{tosa.custom 'deref' reads raw addresses}}
