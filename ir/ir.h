@@ -230,6 +230,7 @@ typedef struct Size {
 typedef struct Requirement {
   const Expr *zero;
   const char *message;
+  bool is_implied; // it only guards a read, which asks for it again when text is parsed
 } Requirement;
 
 // How an argument or a result lies in memory. Strides count elements; NULL means row-major.

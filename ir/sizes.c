@@ -45,7 +45,8 @@ bool build_requirement(Builder *b, const Expr *zero, const char *message) {
   if (zero->min == zero->max || is_required(function, zero))
     return true;
   Arena *arena = module_of(b)->arena;
-  PUSH(arena, function->requirements, (Requirement){zero, arena_format(arena, "%s", message)});
+  PUSH(arena, function->requirements,
+       (Requirement){.zero = zero, .message = arena_format(arena, "%s", message)});
   *table_slot(&function->required, (const void *)&zero, sizeof(const Expr *)) = function;
   return true;
 }
@@ -90,6 +91,14 @@ static void set_equal(Function *function, const Expr *size, const Expr *value) {
     const Expr **equals = &function->sizes.items[k].equals;
     if (*equals && (*equals == size || (*equals)->operand_count))
       *equals = known_size(function, *equals);
+  }
+  // Later ops state their bounds in terms of the sizes that remain.
+  for (size_t k = 0; k < function->requirements.count; k++) {
+    const Expr *zero = function->requirements.items[k].zero;
+    if (zero->kind != EXPR_MAX)
+      continue;
+    zero = known_size(function, zero);
+    *table_slot(&function->required, (const void *)&zero, sizeof(const Expr *)) = function;
   }
 }
 
@@ -177,8 +186,11 @@ bool require_readable(Builder *b, OpKind kind, const Value *tensor, const Expr *
       needed = expr_min(pool, needed, extents[k]);
     const char *what = arena_format(module_of(b)->arena, "'%s' cannot read from an empty axis",
                                     op_info[kind].name);
+    size_t next = b->function->requirements.count;
     if (!build_at_most(b, needed, dim, what))
       return false;
+    if (next < b->function->requirements.count)
+      b->function->requirements.items[next].is_implied = true;
   }
   return true;
 }

@@ -194,7 +194,8 @@ static void print_function(Text *text, const Function *function) {
   print_results(p);
   print_words(p, " {\n");
   for (size_t k = 0; k < function->requirements.count; k++)
-    print_requirement(p, &function->requirements.items[k]);
+    if (!function->requirements.items[k].is_implied)
+      print_requirement(p, &function->requirements.items[k]);
   note_uses(p, &function->body);
   print_block(p, &function->body, 2, "return");
   print_words(p, "}\n");
