@@ -35,7 +35,7 @@ bool check_element(Builder *b, OpKind kind, Element element);
 // The expression with each size replaced by what it has been required to equal.
 const Expr *known_size(Function *function, const Expr *e);
 // Applies known_size() to every type and expression of the function.
-void apply_known_sizes(Function *function);
+bool apply_known_sizes(Builder *b);
 // As build_same_size(), for dims of two values. Errors name the op and show both types.
 const Expr *same_dim(Builder *b, OpKind kind, const Value *x, const Expr *x_dim, const Value *y,
                      const Expr *y_dim, const char *what);

@@ -155,8 +155,8 @@ bool build_return(Builder *b, Value *const *results, const Layout *layouts, int 
     PUSH(arena, function->body.results, results[k]);
     PUSH(arena, function->result_layouts, layout);
   }
-  if (!function->is_complete)
-    apply_known_sizes(function);
+  if (!function->is_complete && !apply_known_sizes(b))
+    return false;
   function->is_complete = true;
   return true;
 }

@@ -224,25 +224,29 @@ static const Expr *map_known(void *function, const Expr *e) {
   return known_size(function, e);
 }
 
-static void apply_to_value(Function *function, Value *value) {
-  const Expr *dims[MAX_RANK];
-  for (int k = 0; k < value->type->rank; k++)
-    dims[k] = known_size(function, value->type->dims[k]);
-  value->type = type_get(function->module, value->type->element, value->type->rank, dims);
+// A size that has become a number can take a tensor past the limits.
+static bool apply_to_value(Builder *b, Value *value) {
+  const Type *type = build_type(b, value->type->element, value->type->rank, value->type->dims);
+  if (type)
+    value->type = type;
+  return type != NULL;
 }
 
-static void apply_to_block(Function *function, Block *block) {
+static bool apply_to_block(Builder *b, Block *block) {
   for (size_t k = 0; k < block->arguments.count; k++)
-    apply_to_value(function, block->arguments.items[k]);
+    if (!apply_to_value(b, block->arguments.items[k]))
+      return false;
   for (size_t n = 0; n < block->ops.count; n++) {
     Op *op = block->ops.items[n];
     for (int k = 0; k < op->result_count; k++)
-      apply_to_value(function, &op->results[k]);
-    op_map_exprs(function->module, op, map_known, function);
-    if (op->region)
-      apply_to_block(function, op->region);
-    op_list_captures(function->module, op);
+      if (!apply_to_value(b, &op->results[k]))
+        return false;
+    op_map_exprs(module_of(b), op, map_known, b->function);
+    if (op->region && !apply_to_block(b, op->region))
+      return false;
+    op_list_captures(module_of(b), op);
   }
+  return true;
 }
 
 static void apply_to_layouts(Function *function, Layout *layouts, Value *const *values,
@@ -257,13 +261,16 @@ static void apply_to_layouts(Function *function, Layout *layouts, Value *const *
   }
 }
 
-void apply_known_sizes(Function *function) {
+bool apply_known_sizes(Builder *b) {
+  Function *function = b->function;
   Block *body = &function->body;
   if (!function->has_equal_sizes)
-    return;
-  apply_to_block(function, body);
+    return true;
+  if (!apply_to_block(b, body))
+    return false;
   apply_to_layouts(function, function->argument_layouts.items, body->arguments.items,
                    body->arguments.count);
   apply_to_layouts(function, function->result_layouts.items, body->results.items,
                    body->results.count);
+  return true;
 }

@@ -186,9 +186,8 @@ bool check_type(Parser *p, const Type *type, const WrittenType *written, const c
   // A number in the place of a run-time size is a promise, which the launch checks.
   for (int axis = 0; axis < written->rank; axis++)
     if (written->dims[axis] != DYNAMIC && !expr_is_constant(type->dims[axis]) &&
-        !build_same_size(&p->builder, type->dims[axis],
-                         expr_constant(p->module->exprs, written->dims[axis]),
-                         "a size and the one written in its type"))
+        !build_same_size(&p->builder, expr_constant(p->module->exprs, written->dims[axis]),
+                         type->dims[axis], "a type in the graph fixes this size"))
       return false;
   return true;
 }
