@@ -70,7 +70,7 @@ static bool require_count(Program *program, const Op *op, const Expr *count) {
   if (excess->min > 0)
     return report_error(program->function->module->context, op->location, "%s", message);
   if (excess->max > 0)
-    PUSH(program->arena, program->requirements, (Requirement){excess, message});
+    PUSH(program->arena, program->requirements, (Requirement){.zero = excess, .message = message});
   return true;
 }
 
