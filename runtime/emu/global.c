@@ -72,11 +72,10 @@ static const Buffer *require_buffer(const EmuWave *wave, Extent extent) {
   const Buffer *buffer = buffer_below(wave->run->emu, extent.start);
   bool stores = wave->inst->facts.stores;
   uint64_t offset = buffer ? extent.start - (uintptr_t)buffer->bytes : UINT64_MAX;
-  if (buffer_holds(buffer, extent.start, extent.end - extent.start)) {
-    if (stores && buffer->is_constant)
-      fault(wave, "the store is to a code object or to kernel arguments");
+  if (stores && buffer_holds(buffer, extent.start, 1) && buffer->is_constant)
+    fault(wave, "the store is to a code object or to kernel arguments");
+  if (buffer_holds(buffer, extent.start, extent.end - extent.start))
     return buffer;
-  }
   if (!buffer || offset > buffer->size + INT32_MAX)
     fault(wave, "the %s at 0x%llx is outside every buffer", stores ? "store" : "load",
           (unsigned long long)extent.start);

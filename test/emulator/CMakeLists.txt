@@ -1,0 +1,2 @@
+add_executable(emulator-api-test Inputs/api.c)
+target_link_libraries(emulator-api-test PRIVATE attn-emu)

@@ -1,0 +1,147 @@
+# RUN: %python %s %t
+"""Instructions and modifiers that C cannot reach, with results worked out from AMD's ISA manuals.
+
+Each row has code, v8 to v10 before it, and v11 after it. v11 starts as 0xdddddddd.
+"""
+
+import numpy as np
+from harness import enter_directory, run, store_rows, wave_size
+
+enter_directory()
+LANE = "lane"
+lane = np.arange(64)
+row = lane & ~15
+OLD = 0xDDDDDDDD
+INF, NAN = float("inf"), float("nan")
+SCC = "\ns_cselect_b32 s10, 1, 0\nv_mov_b32 v11, s10"
+S10 = "\nv_mov_b32 v11, s10"
+LDS = "\ns_waitcnt lgkmcnt(0)"
+ALL = "row_mask:0xf bank_mask:0xf"
+
+# fmt: off
+EVERYWHERE = [
+    ("v_exp_f32 v11, -v8", [3.0], 0.125),
+    ("v_exp_f32 v11, v8", [-INF], 0.0),
+    ("v_exp_f32 v11, v8", [-127.0], 0.0),  # denormal results are flushed in any mode
+    ("v_log_f32 v11, v8", [32.0], 5.0),
+    ("v_log_f32 v11, v8", [1e-40], -INF),
+    ("v_rsq_f32 v11, v8", [16.0], 0.25),
+    ("v_sin_f32 v11, v8", [1.25], 1.0),  # in whole turns
+    ("v_cos_f32 v11, v8", [0.5], -1.0),
+    ("v_fract_f32 v11, v8", [-1e-20], 0x3F7FFFFF),
+    ("v_frexp_mant_f32 v11, v8", [-12.0], -0.75),
+    ("v_frexp_exp_i32_f32 v11, v8", [-12.0], 4),
+    ("v_mul_f32 v11, v8, v9 clamp", [3.0, 0.5], 1.0),
+    ("v_add_f32 v11, -|v8|, 0.15915494", [0.0], 0x3E22F983),
+    ("v_max_f32 v11, v8, v9", [-0.0, 0.0], 0.0),
+    ("v_max3_f32 v11, v8, v9, v10", [NAN, -INF, -5.0], -5.0),
+    ("v_med3_f32 v11, v8, v9, v10", [9.0, -1.0, 2.0], 2.0),
+    ("v_cvt_i32_f32 v11, v8", [-1e20], 0x80000000),
+    ("v_cvt_u32_f32 v11, v8", [-3.0], 0),
+    ("v_cvt_i32_f32 v11, v8", [NAN], 0),
+    ("v_cvt_pkrtz_f16_f32 v11, v8, v9", [1.9999, 1e9], 0x7BFF3FFF),
+    ("v_fma_mix_f32 v11, v8, v9, v10 op_sel:[1,0,0] op_sel_hi:[1,0,1]", [0x40003C00, 3.0, 0x3800], 6.5),
+    ("v_fma_mixhi_f16 v11, v8, v9, 0", [1.5, 2.0], 0x4200DDDD),
+    ("v_fma_mixlo_f16 v11, v8, v9, 0", [1.5, 2.0], 0xDDDD4200),
+    ("v_dot2_f32_f16 v11, v8, v9, v10", [0x40003C00, 0x42004400, 0.5], 10.5),
+    ("v_pk_add_f16 v11, v8, 1.0 op_sel_hi:[1,0] neg_hi:[1,0]", [0x42004000], 0xC0004200),
+    ("v_perm_b32 v11, v8, v9, v10", [0x77665544, 0x33221100, 0x07000502], 0x77005522),
+    ("v_perm_b32 v11, v8, v9, v10", [0x80000000, 0x7FFFFFFF, 0x0B090C0D], 0xFF0000FF),
+    ("v_alignbyte_b32 v11, v8, v9, 3", [0x77665544, 0x33221100], 0x66554433),
+    ("v_bfe_i32 v11, v8, 4, 8", [0xF80], 0xFFFFFFF8),
+    ("v_bfe_u32 v11, v8, 4, 0", [0xF80], 0),
+    ("v_xad_u32 v11, v8, v9, v10", [6, 3, 10], 15),
+    ("v_mul_hi_i32_i24 v11, v8, v9", [0x11800000, 0x400], 0xFFFFFFFE),
+    ("v_mbcnt_lo_u32_b32 v11, -1, 0\nv_mbcnt_hi_u32_b32 v11, -1, v11", [], lane),
+    ("s_bfe_i32 s10, -16, 0x40004" + S10, [], 0xFFFFFFFF),
+    ("s_bfm_b32 s10, 3, 4" + S10, [], 0x70),
+    ("s_movk_i32 s10, 0x8001\ns_mulk_i32 s10, 2" + S10, [], 0xFFFF0002),
+    ("s_add_i32 s10, 0x7fffffff, 1" + SCC, [], 1),
+    ("s_add_u32 s10, 0x7fffffff, 1" + SCC, [], 0),
+    ("s_lshl_b32 s10, 2, 31" + SCC, [], 0),
+    ("s_min_i32 s10, -1, 1" + SCC, [], 1),
+    ("v_readlane_b32 s10, v8, 19" + S10, [LANE], 19),
+    ("v_writelane_b32 v11, 7, 5", [], np.where(lane == 5, 7, OLD)),
+    ("s_mov_b32 exec_lo, 0xf00\nv_readfirstlane_b32 s10, v8\ns_mov_b32 exec_lo, -1" + S10, [LANE], 8),
+    (f"v_mov_b32 v11, v8 quad_perm:[1,0,3,2] {ALL}", [LANE], lane ^ 1),
+    (f"v_mov_b32 v11, v8 row_shl:2 {ALL}", [LANE], np.where(lane % 16 < 14, lane + 2, OLD)),
+    (f"v_mov_b32 v11, v8 row_shr:1 {ALL} bound_ctrl:1", [LANE], np.where(lane % 16, lane - 1, 0)),
+    (f"v_mov_b32 v11, v8 row_ror:4 {ALL}", [LANE], row + (lane - 4) % 16),
+    (f"v_or_b32 v11, v8, v9 row_mirror {ALL}", [LANE, 256], 256 + row + 15 - lane % 16),
+    ("v_mov_b32 v11, v8 row_half_mirror row_mask:0x2 bank_mask:0x1", [LANE], np.where(lane // 4 == 4, lane ^ 7, OLD)),
+    ("ds_swizzle_b32 v11, v8 offset:swizzle(SWAP,16)" + LDS, [LANE], lane ^ 16),
+    ("ds_swizzle_b32 v11, v8 offset:swizzle(BROADCAST,8,3)" + LDS, [LANE], lane // 8 * 8 + 3),
+    ("ds_swizzle_b32 v11, v8 offset:swizzle(QUAD_PERM,3,2,1,0)" + LDS, [LANE], lane ^ 3),
+    ("v_and_b32 v9, 60, v1\nds_bpermute_b32 v11, v9, v8 offset:8" + LDS, [LANE], lane % 16 + 2),
+    ("v_xor_b32 v9, 20, v1\nds_permute_b32 v11, v9, v8" + LDS, [LANE], lane ^ 5),
+]
+CDNA = [
+    ("v_add_f16 v11, v8, v9", [0x3C00, 0x3C00], 0x4000),  # clears the high half
+    ("v_fma_f16 v11, v8, v8, v8", [0x4000], 0xDDDD4600),
+    ("v_add_u16_sdwa v11, v8, v9 dst_sel:WORD_1 dst_unused:UNUSED_PRESERVE src0_sel:BYTE_2 src1_sel:WORD_1", [0x00110000, 0x22000000], 0x2211DDDD),
+    ("v_mov_b32_sdwa v11, v8 dst_sel:BYTE_1 dst_unused:UNUSED_SEXT src0_sel:DWORD", [0x81], 0xFFFF8100),
+    ("s_mov_b64 vcc, -1\nv_subbrev_co_u32 v11, vcc, v8, v9, vcc", [3, 10], 6),
+    ("v_pk_mov_b32 v[10:11], v[8:9], v[8:9] op_sel:[1,0]", [5, 6], 5),
+    ("v_pk_mul_f32 v[10:11], v[8:9], v[8:9] op_sel_hi:[0,1]", [3.0, 5.0], 15.0),
+    ("v_accvgpr_write_b32 a1, v8\nv_mov_b32 v11, v97", [42], 42),  # accum_offset is 96
+    ("v_swap_b32 v11, v8", [4], 4),
+    (f"v_mov_b32 v11, v8 row_bcast:15 {ALL}", [LANE], np.where(lane < 16, OLD, row - 1)),
+    (f"v_mov_b32 v11, v8 row_bcast:31 {ALL}", [LANE], np.where(lane < 32, OLD, 31)),
+    (f"v_mov_b32 v11, v8 wave_shr:1 {ALL}", [LANE], np.where(lane, lane - 1, OLD)),
+    ("v_cmp_gt_u32 vcc, 9, v8\ns_and_saveexec_b64 s[10:11], vcc\nv_mov_b32 v11, 1\ns_mov_b64 exec, s[10:11]", [LANE], np.where(lane < 9, 1, OLD)),
+]
+CDNA4 = [
+    ("v_or_b32 v11, 64, v8\nv_permlane32_swap_b32 v11, v8", [LANE], np.where(lane < 32, 64 + lane, lane - 32)),
+    ("v_or_b32 v11, 64, v8\nv_permlane32_swap_b32 v8, v11", [LANE], np.where(lane < 32, lane + 32, 64 + lane)),
+    ("v_or_b32 v11, 64, v8\nv_permlane16_swap_b32 v11, v8", [LANE], np.where(lane & 16, lane - 16, 64 + lane)),
+    ("v_bitop3_b32 v11, v8, v9, v10 bitop3:0x6a", [0xF0, 0xCC, 0xAA], 0x6A),
+    ("v_cvt_pk_bf16_f32 v11, v8, v9", [0x3F808000, 0x3F818000], 0x3F823F80),  # ties go to even
+    ("v_cvt_pk_f16_f32 v11, v8, v9", [65520.0, 2.0**-25], 0x7C00),
+]
+RDNA = [
+    ("v_add_f16 v11.h, v8.l, v8.h", [0x40003C00], 0x4200DDDD),
+    ("v_cvt_f16_f32 v11.l, v8", [2.0], 0xDDDD4000),
+    ("v_dual_mov_b32 v11, v8 :: v_dual_mov_b32 v8, v11", [4], 4),
+    ("v_dual_mov_b32 v8, 0 :: v_dual_add_nc_u32 v11, v9, v8", [4, 5], 9),
+    ("s_mov_b32 s10, 0x76543210\nv_permlanex16_b32 v11, v8, s10, 0xfedcba98", [LANE], lane ^ 16),
+    ("v_permlane16_b32 v11, v8, 3, 3", [LANE], row + 3 * (lane % 8 == 0)),
+    (f"v_mov_b32 v11, v8 row_xmask:5 {ALL}", [LANE], lane ^ 5),
+    (f"v_mov_b32 v11, v8 row_share:2 {ALL}", [LANE], row + 2),
+    ("v_mov_b32 v11, v8 dpp8:[7,6,5,4,3,2,1,0]", [LANE], lane ^ 7),
+    ("v_cmpx_gt_u32 9, v8\nv_mov_b32 v11, 1\ns_mov_b32 exec_lo, -1", [LANE], np.where(lane < 9, 1, OLD)),
+    ("v_dot2_f32_bf16 v11, v8, v9, v10", [0x40003F80, 0x40404080, 0.5], 10.5),
+]
+FLUSHING = [
+    ("v_mul_f32 v11, v8, v9", [1e-30, 1e-10], 0.0),
+    ("v_mul_f32 v11, v8, v9", [1e-40, 1e30], 0.0),
+    ("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 3\nv_add_f32 v11, v8, v8", [1], 2),
+]
+# fmt: on
+
+
+def bits(value):
+    return int(np.float32(value).view("u4")) if isinstance(value, float) else value
+
+
+def check(target, rows, **descriptor):
+    body = ""
+    for index, (code, inputs, _) in enumerate(rows):
+        for register, value in [(11, OLD), *enumerate(inputs, 8)]:
+            body += f"v_mov_b32 v{register}, {'v0' if value is LANE else hex(bits(value))}\n"
+        body += f"{code}\n{store_rows(target, 11, index, 1)}"
+    lanes = wave_size(target)
+    out = run(target, body, np.zeros((len(rows), lanes), "u4"), **descriptor)
+    for got, (code, _, want) in zip(out, rows):
+        want = np.broadcast_to(bits(want), 64)[:lanes]
+        assert (got == want).all(), f"{target}: {code}\ngot {got}\nwant {want}"
+
+
+check("gfx90a", EVERYWHERE + CDNA)
+check("gfx950", EVERYWHERE + CDNA + CDNA4)
+check("gfx1100", EVERYWHERE + RDNA)
+check("gfx1201", EVERYWHERE + RDNA)
+check("gfx942", FLUSHING, denormals=0)
+
+# gfx1250 reaches registers above 255 through banks: here 1 for results, and then for first sources.
+banks = "s_set_vgpr_msb 0x40\nv_mov_b32 v8, 7\ns_set_vgpr_msb 1\nv_add_nc_u32 v11, v8, v8"
+check("gfx1250", [(banks + "\ns_set_vgpr_msb 0", [2], 9)], vgprs=272)

@@ -1,0 +1,90 @@
+# RUN: %python %s %t
+"""Loads and stores: range checks, halves, copies to LDS, transposes, and the bytes counted."""
+
+import numpy as np
+from harness import enter_directory, run, stats, store_rows, wait_all, wave_size
+
+enter_directory()
+WORDS = np.arange(1024, dtype="u4") + 0x80018000
+lane = np.arange(64)
+
+
+def descriptor(target, size):
+    if target == "gfx1250":
+        words = f"s_or_b32 s13, s13, {size % 128 << 25}\ns_mov_b64 s[14:15], {size >> 7}"
+    else:
+        flags = 0x27000 if wave_size(target) == 64 else 0x31027000
+        words = f"s_mov_b32 s14, {size}\ns_mov_b32 s15, {flags}"
+    return f"s_mov_b64 s[12:13], s[4:5]\n{words}\n"
+
+
+def loaded(target, code, count=1, **settings):
+    """The registers from v8 on, which start as 0xdddddddd."""
+    body = f"v_mov_b32 v8, 0xdddddddd\n{code}\n{wait_all(target)}\n"
+    out = run(target, body + store_rows(target, 8, 0, count), WORDS, **settings)
+    return out.reshape(-1, wave_size(target))[:count]
+
+
+def equal(got, want):
+    np.testing.assert_array_equal(got, np.broadcast_to(want, got.shape))
+
+
+# Each dword is in range or not by itself, and one that is partly out reads as zero.
+for target in "gfx942", "gfx1100", "gfx1250":
+    code = "s_mov_b32 s10, 8\nbuffer_load_dwordx4 v[8:11], v1, s[12:15], s10 offen offset:4"
+    index = lane[: wave_size(target)] + 3 + np.arange(4)[:, None]
+    got = loaded(target, descriptor(target, 134) + code, 4)
+    equal(got, np.where(index < 33, WORDS[index], 0))
+
+body = descriptor("gfx942", 10) + "buffer_store_short v0, v1, s[12:15], 0 offen"
+equal(run("gfx942", body, WORDS)[:4], [0x80010000, 0x80010001, 0x80010002, WORDS[3]])
+
+body = descriptor("gfx1100", 64) + "s_mov_b32 s15, FLAGS\nbuffer_load_b32 v8, off, s[12:15], 0"
+run("gfx1100", body.replace("FLAGS", "0x27000"), error="only raw buffers")
+run("gfx1100", body.replace("FLAGS", "0x30000000"), error="no data format")
+
+# With SRAM ECC, which CDNA has, a load of half a register clears the other half.
+for target, instruction, want in [
+    ("gfx942", "global_load_sshort v8", 0xFFFF8000),
+    ("gfx942", "global_load_short_d16_hi v8", 0x80000000),
+    ("gfx1100", "global_load_d16_hi_b16 v8", 0x8000DDDD),
+    ("gfx1201", "global_load_d16_b16 v8", 0xDDDD8000),
+]:
+    assert loaded(target, f"{instruction}, v1, s[4:5]")[0, 0] == want, instruction
+
+# The offset moves both ends of a copy, and what is out of range arrives as zero.
+copy = "s_mov_b32 m0, 32\n{} offen offset:16 lds\ns_waitcnt vmcnt(0)\n{} offset:48"
+code = copy.format("buffer_load_dword v1, s[12:15], 0", "ds_read_b32 v8, v1")
+got = loaded("gfx90a", descriptor("gfx90a", 200) + code, lds=304)
+equal(got, np.where(lane < 46, WORDS[lane + 4], 0))
+code = copy.format("buffer_load_dwordx4 v3, s[12:15], 0", "ds_read_b128 v[8:11], v3")
+got = loaded("gfx950", descriptor("gfx950", 4096) + "v_lshlrev_b32 v3, 4, v0\n" + code, 4, lds=1072)
+equal(got.T.ravel(), WORDS[4:260])
+
+code = "ds_write2st64_b32 v1, v0, v1 offset0:1 offset1:2\nds_read2_b32 v[8:9], v1 offset0:128 offset1:64"
+equal(loaded("gfx942", code, 2, lds=768), [4 * lane, lane])
+
+
+def halves_by_lane(registers):
+    return np.ascontiguousarray(registers.T).view("u2")
+
+
+# 16 lanes read 4 rows of 16, or 8 lanes read 8 rows of 8, and each lane receives a column.
+code = """
+    v_lshlrev_b32 v3, 3, v0
+    global_load_dwordx2 v[4:5], v3, s[4:5]
+    s_waitcnt vmcnt(0)
+    ds_write_b64 v3, v[4:5]
+    ds_read_b64_tr_b16 v[8:9], v3"""
+want = WORDS.view("u2")[:256].reshape(4, 4, 16).transpose(0, 2, 1).reshape(64, 4)
+equal(halves_by_lane(loaded("gfx950", code, 2, lds=512)), want)
+code = "v_lshlrev_b32 v3, 4, v0\nglobal_load_tr_b128 v[8:11], v3, s[4:5]"
+want = WORDS.view("u2")[:256].reshape(4, 8, 8).transpose(0, 2, 1).reshape(32, 8)
+equal(halves_by_lane(loaded("gfx1201", code, 4)), want)
+
+# Lanes that overlap count once, and lanes out of range not at all. Arguments do not count.
+body = descriptor("gfx942", 100) + """
+    global_load_dwordx2 v[8:9], v1, s[4:5]
+    buffer_load_dword v10, v1, s[12:15], 0 offen
+    s_load_dwordx4 s[16:19], s[4:5], 0"""  # fmt: skip
+assert stats("gfx942", body, grid=2)["bytes_loaded"] == 2 * (260 + 100 + 16)
