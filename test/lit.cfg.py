@@ -39,7 +39,7 @@ features = {
     "triton": python_has("triton"),
     "torch-mlir": python_has("torch_mlir") and python_has("transformers"),
     "mlir-opt": path_has("mlir-opt"),
-    "dpkg": path_has("dpkg-shlibdeps"),
+    "dpkg": path_has("dpkg-deb"),
     "git-checkout": os.path.exists(os.path.join(source, ".git")),
     "cjson": os.path.exists("/usr/include/cjson/cJSON.h"),
     "hip": os.path.isdir(config.hip_include_dir),

@@ -45,8 +45,6 @@ need_for_checking() {
   # The tests that use the rest are skipped without them.
   is_debian_12 || return 0
   need mlir-22-tools test -x "$llvm_bin/mlir-opt"
-  need dpkg-dev command -v dpkg-shlibdeps
-  need file command -v file
   need libcjson-dev test -e /usr/include/cjson/cJSON.h
   # Debian's HIP would hide that of an installed ROCm.
   need libamdhip64-dev test -e /usr/include/hip/hip_runtime_api.h -o -e /opt/rocm/include/hip
