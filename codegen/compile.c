@@ -68,6 +68,8 @@ static bool compile(Arena *scratch, void *data) {
 
 bool attn_compile(AttnModule *module, const AttnCompileOptions *options, AttnEmit emit,
                   AttnWriteFn write, void *user) {
+  if (!module)
+    return false;
   if (!write)
     return report_error(module->context, (Location){0}, "attn_compile needs a function to write");
   Request request = {module, options, emit, write, user, {0}};
@@ -77,7 +79,7 @@ bool attn_compile(AttnModule *module, const AttnCompileOptions *options, AttnEmi
 const void *attn_compile_to_memory(AttnModule *module, const AttnCompileOptions *options,
                                    AttnEmit emit, size_t *size) {
   Request request = {.module = module, .options = options, .emit = emit};
-  bool succeeded = context_guard(module->context, compile, &request);
+  bool succeeded = module && context_guard(module->context, compile, &request);
   if (size)
     *size = succeeded ? request.output.size : 0;
   return succeeded ? request.output.data : NULL;

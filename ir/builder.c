@@ -320,7 +320,9 @@ Value *build_reduce(Builder *b, Reduction reduction, Value *x, int axis) {
   Type shape = *x->type;
   if (reduction == REDUCE_NONE || !reduction_takes(reduction, shape.element))
     return builder_error(b, "this reduction does not take %s", element_info[shape.element].name);
-  shape.dims[axis] = expr_constant(pool_of(b), 1);
+  for (int k = 0; k < shape.rank; k++)
+    if (k == axis)
+      shape.dims[k] = expr_constant(pool_of(b), 1);
   Op *op = op_create(b, OP_REDUCE, &x, 1, 1);
   op->attr.reduce.reduction = reduction;
   op->attr.reduce.axis = axis;

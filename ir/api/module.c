@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-_Static_assert((int)ATTN_F64 == (int)ELEMENT_F64 && (int)ATTN_MAX_RANK == (int)MAX_RANK,
+_Static_assert(ATTN_F64 - ELEMENT_F64 == 0 && ATTN_MAX_RANK - MAX_RANK == 0,
                "the public enums mirror the internal ones");
 
 const char *attn_version(void) {

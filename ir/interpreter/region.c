@@ -103,7 +103,7 @@ void region_run(Region *region, int64_t first, int64_t count, const Scalar *scor
   for (int k = 0; k < (int)block->arguments.count; k++) {
     const Lanes *argument = lanes_of(region, block->arguments.items[k]);
     for (int64_t lane = 0; lane < (argument->varies ? count : 1); lane++)
-      if (k == region->index_count)
+      if (scores && k == region->index_count)
         argument->values[lane] = scalar_round(ELEMENT_F32, scores[lane]);
       else
         argument->values[lane].i = argument->varies ? first + lane : region->indices[k];

@@ -100,7 +100,7 @@ Row tensor_row(const Tensor *tensor, int axis, const int64_t *index) {
   for (int k = 0; k < tensor->shape.rank; k++)
     if (k != axis)
       row.first += index[k] * tensor->strides[k];
-  if (tensor->shape.rank) {
+  if (tensor->shape.rank > 0) {
     row.stride = tensor->strides[axis];
     row.length = tensor->shape.dims[axis];
   }

@@ -35,7 +35,7 @@ int64_t shape_count(const Shape *shape);
 // after the last.
 bool next_row(const Shape *shape, int axis, int64_t *index);
 static inline int last_axis(const Shape *shape) {
-  return shape->rank ? shape->rank - 1 : 0;
+  return shape->rank > 0 ? shape->rank - 1 : 0;
 }
 
 // A row-major tensor over the given memory.

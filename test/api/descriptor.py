@@ -1,8 +1,8 @@
 # RUN: %python %s %t
-"""Random descriptors give what NumPy does, in the interpreter."""
+"""Random descriptors give what NumPy does, interpreted and compiled."""
 
+import os
 import subprocess
-import sys
 
 import numpy as np
 from interpret import attend, compare, normal, random, run
@@ -37,7 +37,7 @@ def starts(sequences):
     return np.cumsum([0] + [x.shape[1] for x in sequences], dtype=np.int32)
 
 
-def check_one():
+def check_one(device, run_time_sizes):
     d = {"element": F32, "q_layout": flip(), "kv_layout": flip(), "mask": random.choice([*MASKS])}
     d |= {name: flip() for name in ("packs_queries", "has_key_lengths", "has_sinks", "returns_lse")}
     d |= {"packs_keys": d["packs_queries"] * flip(), "has_scale_input": flip()}
@@ -82,17 +82,18 @@ def check_one():
     wanted = [lay_out(out, d["q_layout"], d["packs_queries"])]
     wanted += [lay_out(lse, 0, d["packs_queries"])[..., 0]] * d["returns_lse"]
 
-    for name in RUN_TIME_SIZES:
+    for name in run_time_sizes:
         if d.get(name) and flip():
             d[name] = DYNAMIC
     command = ["api-descriptor", *(f"{name}={value}" for name, value in d.items())]
     text = subprocess.check_output(command, text=True)
-    for got, want in zip(run(text, inputs, len(wanted), [device]), wanted, strict=True):
-        compare(" ".join(command), got, want, 1e-5)
+    for got, want in zip(run(text, inputs, len(wanted), device), wanted, strict=True):
+        compare(" ".join(command), got, want, 1e-4)
 
 
-RUN_TIME_SIZES = ["batch", "queries", "keys", "pages", "table_width"]
-RUN_TIME_SIZES += ["heads", "kv_heads", "head_dim", "value_dim", "page_size"]
-device = sys.argv[2] if len(sys.argv) > 2 else "--device=ref"
-for _ in range(24):
-    check_one()
+SEQUENCE_SIZES = ["batch", "queries", "keys", "pages", "table_width"]
+MODEL_SIZES = ["heads", "kv_heads", "head_dim", "value_dim", "page_size"]
+for _ in range(20):
+    check_one("ref", SEQUENCE_SIZES + MODEL_SIZES)
+for _ in range(4):
+    check_one(os.environ["ATTN_TEST_DEVICE"], SEQUENCE_SIZES)

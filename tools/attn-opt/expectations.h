@@ -9,8 +9,8 @@ typedef struct Expectations Expectations;
 // `name` must outlive the result.
 Expectations *expectations_read(const char *name, const char *text, size_t size);
 // Prints a diagnostic that nothing expects as an error.
-void expectations_match(Expectations *expectations, const AttnDiagnostic *diagnostic);
+void expectations_match(Expectations *all, const AttnDiagnostic *diagnostic);
 // Prints what was expected in vain, releases everything, and says whether all was as expected.
-bool expectations_finish(Expectations *expectations);
+bool expectations_finish(Expectations *all);
 
 #endif

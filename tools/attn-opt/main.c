@@ -3,6 +3,7 @@
 #include "files.h"
 #include "options.h"
 
+#include <attn/builder.h>
 #include <attn/passes.h>
 
 #include <signal.h>
@@ -130,6 +131,15 @@ static bool process_parts(Run *run, const char *text, size_t size) {
   return process_part(run, part, (size_t)(end - part)) && succeeded;
 }
 
+// Compiles an empty module, so that a wrong target or schedule is an error whatever the output is.
+static bool check_compile_options(const Run *run) {
+  AttnModule *empty = attn_module_create(run->context);
+  size_t unused;
+  bool are_valid = attn_compile_to_memory(empty, &run->options->compile, ATTN_EMIT_PLAN, &unused);
+  attn_module_destroy(empty);
+  return are_valid;
+}
+
 static bool process_text(const Options *options, const char *text, size_t size) {
   char *bytes = NULL;
   size_t byte_count = 0;
@@ -138,10 +148,11 @@ static bool process_text(const Options *options, const char *text, size_t size) 
              .output = checked(open_memstream(&bytes, &byte_count))};
   run.context = checked(attn_context_create(&(AttnContextOptions){
       .size = sizeof(AttnContextOptions), .on_diagnostic = on_diagnostic, .user = &run}));
-  if (options->verify_diagnostics)
+  bool can_start = check_compile_options(&run);
+  if (can_start && options->verify_diagnostics)
     run.expectations = expectations_read(run.name, text, size);
 
-  bool has_all_output = process_parts(&run, text, size);
+  bool has_all_output = can_start && process_parts(&run, text, size);
   bool succeeded = run.expectations ? expectations_finish(run.expectations) : has_all_output;
   attn_context_destroy(run.context);
   checked(fclose(run.output) == 0 ? bytes : NULL);
@@ -152,19 +163,9 @@ static bool process_text(const Options *options, const char *text, size_t size) 
   return succeeded;
 }
 
-// Without code generation, nothing else would look at the target.
-static bool check_target(const char *target) {
-  for (size_t k = 0; target && attn_target_name(k); k++)
-    if (strstr(target, attn_target_name(k)))
-      return true;
-  return !target || complain("unknown target '%s'; --help lists them", target);
-}
-
 static bool check_output(const Options *options) {
   const Format *format = options->format;
-  if (format && format->is_ir)
-    return check_target(options->compile.target);
-  if (!format || format->emit != ATTN_EMIT_HSACO)
+  if (!format || format->is_ir || format->emit != ATTN_EMIT_HSACO)
     return true;
   if (options->split_input_file)
     return complain("--split-input-file cannot put several code objects in one output");

@@ -1,7 +1,7 @@
 // Builds graphs in memory: op by op, or a standard attention in one call.
 //
-// The rules of <attn/ir.h> apply. Values and functions belong to their module. A call that is given
-// a NULL value or function fails without a second error, so only the last call needs a test.
+// The rules of <attn/ir.h> apply. Values and functions belong to their module. A failure
+// carries over to later calls, so only the last one needs a test.
 #ifndef ATTN_BUILDER_H
 #define ATTN_BUILDER_H
 

@@ -6,8 +6,9 @@
 //
 // Threads: a context and its modules belong to one thread at a time. Contexts share nothing.
 //
-// Errors: a call that fails sends an error to the context's handler and returns false or NULL. If
-// memory ran out in a call that changes a module, that module may only be destroyed.
+// Errors: a call that fails sends an error to the context's handler and returns false or NULL. A
+// NULL context, module or function fails a call without a second error. If memory ran out in a call
+// that changes a module, that module may only be destroyed.
 //
 // Growth: a struct that starts with `size` gains fields at its end. Zero it, and set `size` to its
 // sizeof. Enums gain values.

@@ -48,7 +48,7 @@ static AttnContext *context_for(Host *host) {
 static bool compile(AttnContext *context, const char *linker, AttnWriteFn write, void *user) {
   AttnModule *module = attn_module_parse(context, "graph.ir", graph, strlen(graph));
   AttnCompileOptions options = {.size = sizeof options, .linker = linker};
-  bool is_compiled = module && attn_compile(module, &options, ATTN_EMIT_HSACO, write, user);
+  bool is_compiled = attn_compile(module, &options, ATTN_EMIT_HSACO, write, user);
   attn_module_destroy(module);
   return is_compiled;
 }
@@ -118,8 +118,8 @@ static bool build_and_interpret(AttnContext *context) {
 static bool clone_and_print(AttnContext *context) {
   AttnModule *module = attn_module_parse(context, "graph.ir", graph, strlen(graph));
   AttnModule *clone = attn_module_clone(module);
-  bool succeeded = clone && attn_module_run_passes(clone, NULL) &&
-                   attn_module_print(clone, write_hash, &(uint64_t){0});
+  bool succeeded =
+      attn_module_run_passes(clone, NULL) && attn_module_print(clone, write_hash, &(uint64_t){0});
   attn_module_destroy(clone);
   attn_module_destroy(module);
   return succeeded;

@@ -15,11 +15,11 @@ def normal(*shape, dtype=np.float32):
     return random.standard_normal(shape).astype(dtype)
 
 
-def run(text, inputs, result_count, flags=("--device=ref",)):
+def run(text, inputs, result_count, device="ref"):
     stem = sys.argv[1]
     with open(stem + ".ir", "w") as file:
         file.write(text)
-    command = ["attn-run", stem + ".ir", *flags]
+    command = ["attn-run", stem + ".ir", f"--device={device}"]
     for k, array in enumerate(inputs):
         np.save(f"{stem}.in{k}.npy", np.array(array, order="C"))
         command.append(f"--input={stem}.in{k}.npy")
