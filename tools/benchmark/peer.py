@@ -1,0 +1,132 @@
+"""Triton's side of a row: compile, launch, and search for the best configuration."""
+
+import json
+import sys
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from cache import HERE, digest, model_digest, python_digest, remembered
+from cases import SOFT_CAP, Case
+from configs import CDNA, MERGE_DIMS, Config, changes, requests, shipped, splits, tilings
+from measure import Process, Run, Setup, problem_for, run_code, whole_process
+from triton_compile import Request, compile_request
+
+LDS_LIMITS = {"gfx950": 160 * 1024, "gfx1250": 320 * 1024}
+TILINGS_REFINED = 2
+TILINGS_INHERITED = 3
+
+
+@dataclass(frozen=True)
+class Binary:
+    path: Path
+    lds_bytes: int
+
+
+def build(setup: Setup, request: Request) -> Binary:
+    key = digest(request, python_digest(request.module), version("triton"))
+    path = setup.cache / "triton" / f"{key}.hsaco"
+
+    def compile_to_file() -> int:
+        code, lds_bytes = compile_request(request)
+        path.write_bytes(code)
+        return lds_bytes
+
+    return Binary(path, remembered(path.parent, key, compile_to_file))
+
+
+def launch(setup: Setup, case: Case, request: Request, grid: str, arguments: list[str]) -> Run:
+    binary = build(setup, request)
+    flags = [f"--kernel={request.kernel}", f"--grid={grid}", f"--lds={binary.lds_bytes}"]
+    flags.append(f"--block={request.options['num_warps'] * request.wave_size}")
+    flags += [] if setup.check_peer_hazards else ["--skip-hazards"]
+    # Triton appends two pointers to scratch memory, which these kernels do not use.
+    flags += [f"--arg={argument}" for argument in [*arguments, "i64:0", "i64:0"]]
+    return run_code(setup, case, binary.path, flags)
+
+
+def run_checked(setup: Setup, case: Case, config: Config) -> Run:
+    problem = problem_for(case, setup.scratch)
+    q, k, v, slopes, length, work = map(problem.file, ["q", "k", "v", "slopes", "length", "work"])
+    out = f"out:{case.dtype}:{case.heads}x{case.seq_q}x{case.dim}:{problem.file('out')}"
+    first, *rest = requests(case, config)
+    if not case.is_decode:
+        sizes = [case.seq_q, case.seq_k, case.heads // case.kv_heads, case.window]
+        arguments = [f"in:{path}" for path in (q, k, v, slopes)] + [out]
+        arguments += [f"i32:{size}" for size in sizes] + [f"f32:{case.scale}", f"f32:{SOFT_CAP}"]
+        grid = f"{case.heads},{-(-case.seq_q // config.block_m)}"
+        return replace(launch(setup, case, first, grid, arguments), error=problem.check())
+
+    count = splits(case, config)
+    np.save(work, np.full((case.heads, count, case.dim + 4), np.nan, np.float32))
+    arguments = [f"in:{path}" for path in (q, k, v, length)] + [f"inout:{work}:{work}"]
+    arguments += [f"i32:{case.seq_k}", f"i32:{count}", f"f32:{case.scale}"]
+    split = launch(setup, case, first, f"{case.kv_heads},{count}", arguments)
+    grid = f"{case.heads},{case.dim // MERGE_DIMS}"
+    merge = launch(setup, case, rest[0], grid, [f"in:{work}", out, f"i32:{count}"])
+    return replace(
+        split,
+        cost=split.cost + merge.cost,
+        matrix_busy=split.matrix_busy * split.cost / (split.cost + merge.cost),
+        bytes_loaded=split.bytes_loaded + merge.bytes_loaded,
+        error=problem.check(),
+    )
+
+
+def source_digest(case: Case, config: Config) -> str:
+    kernels = [(request, python_digest(request.module)) for request in requests(case, config)]
+    return digest(kernels, version("triton"))
+
+
+def measure(setup: Setup, case: Case, config: Config) -> Run:
+    """Times on a GPU are remembered only until the benchmark ends."""
+    directory = setup.cache / "runs" if setup.device == "emu" else setup.scratch
+    key = digest(case, config, source_digest(case, config), model_digest())
+    return Run(**remembered(directory, key, lambda: asdict(run_checked(setup, case, config))))
+
+
+def fits(setup: Setup, case: Case, config: Config) -> bool:
+    limit = LDS_LIMITS.get(case.arch, 64 * 1024)
+    return all(build(setup, request).lds_bytes <= limit for request in requests(case, config))
+
+
+def ranked(setup: Setup, case: Case, configs: list[Config]) -> list[Config]:
+    usable = [config for config in configs if fits(setup, case, config)]
+    return sorted(usable, key=lambda config: measure(setup, case, config).cost)
+
+
+def relative(case: Case) -> Case:
+    """The row whose search serves this one. Rows that are searched in full give themselves."""
+    if case.kind == "short":
+        return case
+    if case.is_decode or (case.arch in CDNA and case.dim == 128 and case.score == "plain"):
+        return replace(case, dtype="f16")
+    return replace(case, kind="causal", mask="causal", score="plain", dtype="f16")
+
+
+def search(setup: Setup, case: Case) -> list[Config]:
+    """One configuration for each tiling, the best first."""
+    if relative(case) != case:
+        return ranked(setup, case, search(setup, relative(case))[:TILINGS_INHERITED])
+    configs = ranked(setup, case, tilings(case))
+    for index in range(TILINGS_REFINED):
+        for change in changes(case):
+            configs[index] = ranked(setup, case, [configs[index], change(configs[index])])[0]
+    return ranked(setup, case, configs)
+
+
+def best(setup: Setup, case: Case) -> Config:
+    extra = [] if case.is_decode else [shipped(case)]
+    return ranked(setup, case, search(setup, case) + extra)[0]
+
+
+def cold_compile(setup: Setup, case: Case, config: Config, fresh: bool) -> Process:
+    """A new process with an empty cache, from its start to the code objects."""
+
+    def time_it() -> dict[str, float]:
+        listed = json.dumps([asdict(request) for request in requests(case, config)])
+        return asdict(whole_process(sys.executable, HERE / "triton_compile.py", listed))
+
+    directory = setup.scratch if fresh else setup.cache / "compiles"
+    return Process(**remembered(directory, source_digest(case, config), time_it))
