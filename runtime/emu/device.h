@@ -9,15 +9,24 @@
 
 typedef struct Inst Inst;
 
-// Which bytes of 64 the workgroups of a launch have touched, one bit a byte.
+// Which bytes of 64 have been touched, one bit a byte.
 typedef struct Touches {
   uint64_t read, written, accumulated;
 } Touches;
 
+// A turn is one wave's run to its next barrier, and a round is a turn for each wave.
+typedef enum Period {
+  PERIOD_TURN,
+  PERIOD_ROUND,
+  PERIOD_WORKGROUP,
+  PERIOD_LAUNCH,
+  PERIOD_COUNT
+} Period;
+
 typedef struct LineHistory {
-  uint64_t workgroup; // the serial number of the last to touch the line
-  Touches latest;     // by that workgroup
-  Touches earlier;    // by those before it
+  uint64_t turn; // the last to touch the line
+  // In that turn, in its round before it, in its workgroup before that round, and so on.
+  Touches touches[PERIOD_COUNT];
 } LineHistory;
 
 typedef struct Buffer {
@@ -33,7 +42,7 @@ struct AttnEmu {
   Buffer *buffers;         // by address
   size_t buffer_count;
   AttnEmuModule *modules;
-  uint64_t workgroup_serial; // counts on through all launches
+  uint64_t turn; // counts on through all launches
   AttnEmuStats stats;
   double matrix_cycles, occupied_cycles;
   char error[768];

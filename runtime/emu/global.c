@@ -1,4 +1,4 @@
-// Guards device memory: against stray addresses, and against depending on the order of workgroups.
+// Guards device memory: against stray addresses, and against depending on who runs first.
 #include "runtime/emu/floats.h"
 #include "runtime/emu/wave.h"
 
@@ -45,11 +45,15 @@ const Atomic *find_atomic(const char *name) {
   return NULL;
 }
 
+static Extent extent_of(const Spans *spans, unsigned lane) {
+  return (Extent){spans->addresses[lane], spans->addresses[lane] + spans->sizes[lane]};
+}
+
 // The bytes that the lanes touch, in order of address and with none twice.
 static unsigned merge_spans(const Spans *spans, Extent *extents) {
   unsigned count = 0;
   FOR_EACH_LANE(lane, spans->lanes) {
-    Extent extent = {spans->addresses[lane], spans->addresses[lane] + spans->sizes[lane]};
+    Extent extent = extent_of(spans, lane);
     if (!spans->sizes[lane])
       continue;
     unsigned at = count++;
@@ -83,41 +87,56 @@ static const Buffer *require_buffer(const EmuWave *wave, Extent extent) {
         (unsigned long long)(offset > buffer->size ? offset : buffer->size), buffer->size);
 }
 
-static LineHistory *history_for(const Run *run, const Buffer *buffer, uint64_t line) {
+// Adds the touches of the periods that have ended to those of the period around them.
+static Touches *touches_of(const Run *run, const Buffer *buffer, uint64_t line) {
   LineHistory *history = &buffer->history[line];
-  if (history->workgroup == run->emu->workgroup_serial)
-    return history;
-  Touches earlier = {0};
-  if (history->workgroup >= run->first_serial)
-    earlier = (Touches){history->earlier.read | history->latest.read,
-                        history->earlier.written | history->latest.written,
-                        history->earlier.accumulated | history->latest.accumulated};
-  *history = (LineHistory){.workgroup = run->emu->workgroup_serial, .earlier = earlier};
-  return history;
+  for (unsigned i = 0; i < PERIOD_COUNT && history->turn < run->first_turns[i]; i++) {
+    Touches *ended = &history->touches[i];
+    if (i + 1 < PERIOD_COUNT) {
+      ended[1].read |= ended->read;
+      ended[1].written |= ended->written;
+      ended[1].accumulated |= ended->accumulated;
+    }
+    *ended = (Touches){0};
+  }
+  history->turn = run->emu->turn;
+  return history->touches;
 }
 
-// Two workgroups may read the same byte, store the same value in it, or add to it.
+// Those whose touches nothing orders with the running wave's.
+static const struct {
+  Period period;
+  AttnEmuCheck check;
+  const char *names;
+} rivals[] = {
+    {PERIOD_LAUNCH, ATTN_EMU_CHECK_ORDER, "workgroups"},
+    {PERIOD_ROUND, ATTN_EMU_CHECK_RACES, "waves"},
+};
+
+// Rivals may read the same byte, store the same value in it, or add to it.
 static void note_use(const EmuWave *wave, const Buffer *buffer, Extent extent, Use use) {
-  if (!is_checking(wave, ATTN_EMU_CHECK_ORDER) || buffer->is_constant)
+  if (!is_checking(wave, ATTN_EMU_CHECK_ORDER | ATTN_EMU_CHECK_RACES))
     return;
   uint64_t end = extent.end - (uintptr_t)buffer->bytes;
   for (uint64_t at = extent.start - (uintptr_t)buffer->bytes; at < end; at = at / 64 * 64 + 64) {
-    LineHistory *history = history_for(wave->run, buffer, at / 64);
+    Touches *touches = touches_of(wave->run, buffer, at / 64);
     uint64_t bytes = low_bits(end - at < 64 ? end - at : 64) << at % 64;
-    uint64_t read = use == USE_READ ? 0 : history->earlier.read & bytes;
-    uint64_t written = (use == USE_REWRITE ? 0 : history->earlier.written & bytes) |
-                       (use == USE_ACCUMULATE ? 0 : history->earlier.accumulated & bytes);
-    if (read | written)
-      fault(wave,
-            "the result depends on the order of workgroups: another has %s byte %llu of this "
-            "buffer of %zu bytes",
-            written ? "written" : "read",
-            (unsigned long long)(at / 64 * 64 + __builtin_ctzll(written ? written : read)),
-            buffer->size);
-    Touches *latest = &history->latest;
-    *(use == USE_READ         ? &latest->read
-      : use == USE_ACCUMULATE ? &latest->accumulated
-                              : &latest->written) |= bytes;
+    for (size_t i = 0; i < COUNT_OF(rivals); i++) {
+      const Touches *theirs = &touches[rivals[i].period];
+      uint64_t read = use == USE_READ ? 0 : theirs->read & bytes;
+      uint64_t written = (use == USE_REWRITE ? 0 : theirs->written & bytes) |
+                         (use == USE_ACCUMULATE ? 0 : theirs->accumulated & bytes);
+      if ((read | written) && is_checking(wave, rivals[i].check))
+        fault(wave,
+              "the result depends on the order of %s: another has %s byte %zu of this buffer of "
+              "%zu bytes",
+              rivals[i].names, written ? "written" : "read",
+              (size_t)at / 64 * 64 + __builtin_ctzll(written ? written : read), buffer->size);
+    }
+    Touches *mine = &touches[PERIOD_TURN];
+    *(use == USE_READ         ? &mine->read
+      : use == USE_ACCUMULATE ? &mine->accumulated
+                              : &mine->written) |= bytes;
   }
 }
 
@@ -164,31 +183,42 @@ static void remember_store(Run *run, uint8_t *address, const uint8_t *bytes, uns
     run->store_hash = scramble(run->store_hash + words[i]);
 }
 
-void global_write(EmuWave *wave, const Spans *spans, LaneBytes *data) {
+static void write_lane(EmuWave *wave, Extent extent, uint8_t *data) {
   const Access *access = &wave->inst->access;
   Run *run = wave->run;
+  const Buffer *buffer = buffer_below(run->emu, extent.start);
+  uint8_t *address = (uint8_t *)extent.start;
+  size_t size = extent.end - extent.start;
+  if (run->lds_bytes && is_checking(wave, ATTN_EMU_CHECK_UNWRITTEN))
+    remember_store(run, address, data, size);
+  if (!access->atomic) {
+    note_use(wave, buffer, extent, memcmp(address, data, size) != 0 ? USE_WRITE : USE_REWRITE);
+    memcpy(address, data, size);
+    return;
+  }
+  if (extent.start % 4)
+    fault(wave, "the atomic's address is not a multiple of 4");
+  note_use(wave, buffer, extent, access->result.count ? USE_EXCHANGE : USE_ACCUMULATE);
+  uint32_t old, value;
+  memcpy(&old, address, sizeof old);
+  memcpy(&value, data, sizeof value);
+  value = access->atomic->combine(old, value);
+  memcpy(address, &value, sizeof value);
+  memcpy(data, &old, sizeof old);
+}
+
+void global_write(EmuWave *wave, const Spans *spans, LaneBytes *data) {
+  bool compares = !wave->inst->access.atomic && is_checking(wave, ATTN_EMU_CHECK_RACES);
   FOR_EACH_LANE(lane, spans->lanes) {
-    Extent extent = {spans->addresses[lane], spans->addresses[lane] + spans->sizes[lane]};
-    uint8_t *address = (uint8_t *)extent.start;
-    unsigned size = spans->sizes[lane];
-    uint32_t old = 0;
-    if (size && run->lds_bytes && is_checking(wave, ATTN_EMU_CHECK_UNWRITTEN))
-      remember_store(run, address, data[lane], size);
-    if (size && access->atomic) {
-      if (extent.start % 4)
-        fault(wave, "the atomic's address is not a multiple of 4");
-      note_use(wave, buffer_below(run->emu, extent.start), extent,
-               access->result.count ? USE_EXCHANGE : USE_ACCUMULATE);
-      uint32_t value;
-      memcpy(&old, address, sizeof old);
-      memcpy(&value, data[lane], sizeof value);
-      value = access->atomic->combine(old, value);
-      memcpy(address, &value, sizeof value);
-    } else if (size) {
-      note_use(wave, buffer_below(run->emu, extent.start), extent,
-               memcmp(address, data[lane], size) ? USE_WRITE : USE_REWRITE);
-      memcpy(address, data[lane], size);
-    }
-    memcpy(data[lane], &old, sizeof old);
+    if (spans->sizes[lane])
+      write_lane(wave, extent_of(spans, lane), data[lane]);
+    else
+      memset(data[lane], 0, sizeof data[lane]);
+  }
+  FOR_EACH_LANE(lane, compares ? spans->lanes : 0) {
+    if (spans->sizes[lane] &&
+        memcmp((const void *)spans->addresses[lane], data[lane], spans->sizes[lane]) != 0)
+      fault(wave, "the result depends on the order of lanes: another stores over lane %u",
+            (unsigned)lane);
   }
 }

@@ -170,7 +170,7 @@ static bool blame_reader(Run *run, uint8_t fill, uint64_t hash_with_zeros) {
   size_t i = 0;
   while (i < count && replay(run, fill, run->unwritten_readers.items[i]) == hash_with_zeros)
     i++;
-  const Facts *facts = &run->unwritten_readers.items[i % count]->facts;
+  const Facts *facts = &run->unwritten_readers.items[i < count ? i : 0]->facts;
   return emu_fail(run->emu,
                   "%.128s at 0x%llx (%s), workgroup (%u, %u, %u): LDS that was never written "
                   "reaches a result",
@@ -201,7 +201,7 @@ static bool run_checked(Run *run, uint64_t index) {
   run->id[0] = index % grid[0];
   run->id[1] = index / grid[0] % grid[1];
   run->id[2] = index / grid[0] / grid[1];
-  emu->workgroup_serial++;
+  begin_period(run, PERIOD_WORKGROUP);
   run->unwritten_readers.count = 0;
   run->unwritten_fill = garbage[0];
   run->only_filled_reader = NULL;
@@ -231,6 +231,7 @@ static bool run_grid(Run *run) {
   uint64_t stride = seed && count ? scramble(seed) % count : 1;
   while (common_divisor(stride, count) != 1)
     stride++;
+  begin_period(run, PERIOD_LAUNCH);
   for (uint64_t i = 0; i < count; i++, at = (at + stride) % count)
     if (!run_checked(run, chosen ? chosen[at] : at))
       return false;
@@ -243,8 +244,7 @@ bool attn_emu_launch(AttnEmu *emu, const AttnEmuKernel *kernel, const AttnEmuLau
   Run run = {.emu = emu,
              .kernel = (Kernel *)kernel,
              .launch = &whole,
-             .checks = ~emu->options.skipped_checks,
-             .first_serial = emu->workgroup_serial + 1};
+             .checks = ~emu->options.skipped_checks};
   if (!check_shape(emu, run.kernel, &whole) || !check_resources(emu, run.kernel, &whole))
     return false;
   run.target = run.kernel->module->target;

@@ -14,7 +14,7 @@
 #endif
 
 #define FOR_EACH_LANE(lane, mask)                                                                  \
-  for (uint64_t rest_ = (mask), lane = 0; rest_ && (lane = __builtin_ctzll(rest_), true);          \
+  for (uint64_t rest_ = (mask), (lane) = 0; rest_ && ((lane) = __builtin_ctzll(rest_), true);      \
        rest_ &= rest_ - 1)
 
 #define LIST(type)                                                                                 \
@@ -100,7 +100,7 @@ typedef struct Run {
   const AttnEmuLaunch *launch;
   uint32_t checks; // AttnEmuCheck bits
   const uint8_t *kernarg, *packet;
-  uint64_t first_serial; // of this launch's workgroups
+  uint64_t first_turns[PERIOD_COUNT]; // of the periods that are under way
   Timing *timing;
 
   uint32_t id[3];
@@ -127,6 +127,8 @@ _Noreturn void fault(const EmuWave *wave, const char *format, ...) PRINTF_LIKE(2
 // Returns items, moved if need be so that there is room for one more than count.
 void *make_room(Run *run, void *items, size_t count, size_t *capacity, size_t size);
 
+// Starts a period, and with it all the shorter ones.
+void begin_period(Run *run, Period period);
 // Runs the workgroup run->id from its start.
 bool run_workgroup(Run *run);
 void start_wave(EmuWave *wave);

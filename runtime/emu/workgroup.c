@@ -22,13 +22,13 @@ void *make_room(Run *run, void *items, size_t count, size_t *capacity, size_t si
   if (count < *capacity)
     return items;
   size_t larger = count ? 2 * count : 64;
-  items = realloc(items, larger * size);
-  if (!items) {
+  void *moved = realloc(items, larger * size);
+  if (!moved) {
     emu_fail(run->emu, "out of memory");
     longjmp(run->on_fault, 1);
   }
   *capacity = larger;
-  return items;
+  return moved;
 }
 
 static _Noreturn void report_early_use(const EmuWave *wave, unsigned reg) {
@@ -84,10 +84,17 @@ static void step(EmuWave *wave) {
   run->counts.instructions++;
 }
 
+void begin_period(Run *run, Period period) {
+  run->emu->turn++;
+  for (unsigned i = 0; i <= period; i++)
+    run->first_turns[i] = run->emu->turn;
+}
+
 // Returns whether any wave has more to do.
 static bool run_to_barrier(Run *run) {
   const EmuWave *waiting = NULL, *ended = NULL;
   for (EmuWave *wave = run->waves; wave < run->waves + run->wave_count; wave++) {
+    begin_period(run, wave == run->waves ? PERIOD_ROUND : PERIOD_TURN);
     if (wave->state == WAVE_AT_BARRIER)
       wave->state = WAVE_RUNNING;
     while (wave->state == WAVE_RUNNING)

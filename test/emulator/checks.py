@@ -165,7 +165,7 @@ def test_ranges():
     twins("gfx942", "s_load_dwordx2 s[10:11], s[6:7], FIX", "252", "248", "s_load", past)
     body = "global_load_dword v2, v1, s[6:7] offset:FIX"
     twins("gfx1100", body, "-4", "4", "global_load", "outside every buffer")
-    twins("gfx942", "global_store_dword v0, v0, s[FIX]", "0:1", "4:5", "global_store", "arguments")
+    twins("gfx942", "global_store_byte v0, v0, s[FIX]", "0:1", "4:5", "global_store", "arguments")
     body = "ds_write_b32 v1, v0 offset:FIX"
     twins("gfx942", body, "4", "0", "ds_write", "lane 63 .* outside the 256 bytes of LDS", lds=256)
     body = "v_mov_b32 FIX, 0"
@@ -196,6 +196,20 @@ def test_workgroup_order():
     ones = np.ones(64, "f4")
     out = twins("gfx942", body, returning, plain, "global_atomic", order, grid=5, data=ones)
     assert (out == 3.5).all()
+
+
+def test_wave_and_lane_order():
+    body = """
+        global_store_dword v1, v0, s[4:5]
+        s_waitcnt vmcnt(0)
+        FIX
+        v_xor_b32 v2, 256, v1
+        global_load_dword v3, v2, s[4:5]"""
+    twins("gfx942", body, "", "s_barrier", "global_store", "order of waves", waves=2)
+
+    # Rows past the end are clamped to the last one, and not dropped.
+    body = "v_min_u32 v2, 200, v1\nglobal_store_dword v2, FIX, s[4:5]"
+    twins("gfx942", body, "v1", "v2", "global_store", "order of lanes: .* lane 50")
 
 
 def test_unknown_instructions():

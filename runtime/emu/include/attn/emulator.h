@@ -19,7 +19,7 @@ typedef struct AttnEmuModule AttnEmuModule;
 // Accesses outside a buffer or LDS, and unknown instructions, are errors whatever is skipped.
 typedef enum AttnEmuCheck {
   ATTN_EMU_CHECK_WAITS = 1,     // a register or LDS is used before the wait that covers its load
-  ATTN_EMU_CHECK_RACES = 2,     // two waves touch the same LDS with no barrier between them
+  ATTN_EMU_CHECK_RACES = 2,     // two waves touch the same bytes with no barrier between them
   ATTN_EMU_CHECK_BARRIERS = 4,  // the waves of a workgroup pass unequal numbers of barriers
   ATTN_EMU_CHECK_UNWRITTEN = 8, // LDS that was never written reaches a result
   ATTN_EMU_CHECK_ORDER = 16,    // a result depends on the order of workgroups
