@@ -342,6 +342,17 @@ void barrier(Kernel *k) {
   fence_lds(k, LLVMAtomicOrderingAcquire);
 }
 
+void keep_apart(Kernel *k, Val instruction, bool is_copy) {
+  LLVMMetadataRef name = metadata_string(k, "lds"), scopes[2];
+  LLVMMetadataRef domain = LLVMMDNodeInContext2(k->context, &name, 1);
+  for (int n = 0; n < 2; n++) {
+    LLVMMetadataRef scope[] = {metadata_string(k, n ? "copies" : "reads"), domain};
+    scopes[n] = LLVMMDNodeInContext2(k->context, scope, COUNT_OF(scope));
+  }
+  set_metadata(k, instruction, "alias.scope", &scopes[is_copy], 1);
+  set_metadata(k, instruction, "noalias", &scopes[!is_copy], 1);
+}
+
 void keep_order(Kernel *k) {
   call(k, "llvm.amdgcn.sched.barrier", k->none, VALS(int32(k, 0)));
 }

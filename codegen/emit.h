@@ -124,6 +124,9 @@ typedef Val Combine(Kernel *k, Val a, Val b);
 Val across_lanes(Kernel *k, Val value, Combine *combine, int first, int end);
 // Waits for the workgroup, and orders its LDS accesses. Loads from memory stay in flight.
 void barrier(Kernel *k);
+// Tells LLVM that copies into LDS and reads of it do not meet, or it would wait for one before the
+// other.
+void keep_apart(Kernel *k, Val instruction, bool is_copy);
 // No instruction is scheduled across this point.
 void keep_order(Kernel *k);
 

@@ -5,6 +5,7 @@
 enum {
   FEWEST_MATRIX = 4,
   MOST_MATRIX = 512,
+  COPY_GAPS = 12,
   RESULT_DELAY = 3, // gaps from a matrix instruction to where its result can be read without a wait
   SLOT = 2,         // the cost of one vector instruction
 };
@@ -110,9 +111,13 @@ static void find_inputs(Order *order) {
 }
 
 static void find_deadlines(Order *order, int read_lead) {
+  int copy_deadline = order->matrix_count < COPY_GAPS ? order->matrix_count : COPY_GAPS;
   for (int n = order->count - 1; n >= 0; n--) {
     Node *node = &order->nodes[n];
     bool loads = node->role == ROLE_READ || LLVMIsALoadInst(node->instruction);
+    // A copy into LDS has only until the next barrier, so copies take the first gaps, one each.
+    if (calls(node->instruction, "llvm.amdgcn.raw.ptr.buffer.load.lds"))
+      node->deadline = --copy_deadline > 0 ? copy_deadline : 0;
     if (node->role != ROLE_MATRIX) {
       int lead = !loads ? 0 : node->role == ROLE_READ ? read_lead - 1 : order->matrix_count;
       node->deadline = higher(node->deadline - lead, node->earliest);

@@ -26,6 +26,7 @@ static const struct {
     {"step", offsetof(Schedule, step_keys), 16, MAX_TILE_KEYS, true},
     {"stages", offsetof(Schedule, stages), 1, 2, false},
     {"skew", offsetof(Schedule, skew), 0, 1, false},
+    {"direct", offsetof(Schedule, direct), 0, 1, false},
     {"occupancy", offsetof(Schedule, waves_per_simd), 1, 8, false},
     {"lead", offsetof(Schedule, read_lead), 0, 32, false},
 };
@@ -39,7 +40,7 @@ bool schedule_override(Context *context, const char *text, Schedule *schedule) {
     if (n == COUNT_OF(schedule_fields) || text[length] != '=')
       return report_error(context, (Location){0},
                           "bad schedule '%s': expected NAME=NUMBER, where NAME is matrix, waves, "
-                          "tile, step, stages, skew, occupancy or lead",
+                          "tile, step, stages, skew, direct, occupancy or lead",
                           text);
     char *end;
     long value = strtol(text + length + 1, &end, 10);
@@ -143,7 +144,7 @@ static void use_matrix(const Target *target, Forward *forward) {
   forward->schedule.matrix_size = forward->fragments.matrix->size;
 }
 
-static void choose_defaults(const Compilation *compilation, Forward *forward, const Expr *rows) {
+static void choose_defaults(const Compilation *compilation, Forward *forward) {
   const Target *target = compilation->target;
   const Problem *problem = forward->problem;
   Schedule *s = &forward->schedule;
@@ -160,11 +161,17 @@ static void choose_defaults(const Compilation *compilation, Forward *forward, co
   s->waves_per_simd = target->wave_size == 64 ? 2 : 4;
   if (forward->is_decode)
     return;
-  s->stages = 2;
+  // Several small workgroups on a unit cover one another's barriers, first loads and last stores,
+  // so a second stage must not crowd them out.
+  bool is_narrow = widest <= 64 && problem->element != ELEMENT_F32;
+  if (is_narrow)
+    s->waves_per_simd = target->wave_size == 64 ? 3 : 8;
+  int workgroups = s->waves_per_simd * SIMDS_PER_UNIT / s->waves;
+  if (2 * workgroups * forward_lds_bytes(forward) <= target->unit_lds_bytes)
+    s->stages = 2;
+  s->direct = target->direct_load_bytes >= CHUNK_BYTES;
   s->skew = target->overlaps_matrix && problem->element != ELEMENT_F32;
-  s->read_lead = s->skew ? 4 : 0;
-  if (target->wave_size == 64 && widest > 64 && rows->max > 4 * s->matrix_size)
-    s->waves = 8;
+  s->read_lead = problem->element == ELEMENT_F32 ? 0 : target->overlaps_matrix ? 4 : 2;
 }
 
 // Brings the choices in line with one another.
@@ -246,8 +253,7 @@ static const Storage *allocate_partial(Program *program, const Forward *forward,
 }
 
 // The kernel is launched where `use` is not negative.
-static bool add_forward(Program *program, const Problem *problem, bool is_decode, const Expr *rows,
-                        const Expr *use) {
+static bool add_forward(Program *program, const Problem *problem, bool is_decode, const Expr *use) {
   const Compilation *compilation = program->compilation;
   ExprPool *pool = program->exprs;
   const Op *op = problem->op;
@@ -258,7 +264,7 @@ static bool add_forward(Program *program, const Problem *problem, bool is_decode
                        .is_decode = is_decode,
                        .out = program->storage[op->results[0].id],
                        .lse = op->result_count > 1 ? program->storage[op->results[1].id] : NULL};
-  choose_defaults(compilation, forward, rows);
+  choose_defaults(compilation, forward);
   if (!schedule_override(compilation->module->context, compilation->options.schedule,
                          &forward->schedule) ||
       !settle(compilation, forward))
@@ -303,7 +309,6 @@ bool lower_attention(Program *program, const Op *op) {
   if (problem->query_starts)
     rows = expr_div(pool, rows, problem->batch);
   const Expr *room = expr_sub(pool, expr_constant(pool, DECODE_ROWS), rows);
-  return add_forward(program, problem, false, rows,
-                     expr_sub(pool, expr_constant(pool, -1), room)) &&
-         add_forward(program, problem, true, rows, room);
+  return add_forward(program, problem, false, expr_sub(pool, expr_constant(pool, -1), room)) &&
+         add_forward(program, problem, true, room);
 }

@@ -35,6 +35,7 @@ typedef struct Schedule {
   int step_keys; // in one round of the online softmax
   int stages;    // copies of the tiles in LDS
   int skew;      // 1: a step's softmax runs beside the next step's first product
+  int direct;    // 1: tiles are loaded straight into LDS, where the target and the layout allow
   int waves_per_simd;
   int read_lead; // matrix instructions between an LDS read and its use; 0 leaves the order to LLVM
 } Schedule;

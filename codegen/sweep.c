@@ -1,6 +1,8 @@
 // A workgroup walks a span of keys a tile at a time. While tile n is used, tile n + 1 goes from
 // registers into LDS, and tile n + 2 from memory into those registers.
 //
+// Where loads can go straight into LDS, tile n + 1 takes that way.
+//
 // A tile is used in steps. With a skew, a step's scores are computed one step early, beside the
 // softmax of the step before, and so K's tiles run one step ahead of V's.
 #include "codegen/sweep.h"
@@ -15,7 +17,7 @@ typedef struct Walk {
   Softmax softmax;
   ScoreFunction logit;
   VECTOR(ScoreFunction) predicates; // of the masks whose bounds are not exact
-  bool has_holes;
+  bool has_holes, copies_tiles;
   const Val *query;
   // Of the span being walked:
   Val start; // its first tile's first key
@@ -56,8 +58,19 @@ static void fetch(const Walk *walk, Val tile) {
   tile_fetch(walk->sweep->values, walk->value_registers, token, walk->tokens);
 }
 
+static void copy(const Walk *walk, Val tile) {
+  Kernel *k = walk->k;
+  Val token = add(k, walk->sweep->block->first_key, tile_key(walk, tile));
+  tile_copy(walk->sweep->keys, key_stage(walk, tile), plus(k, token, key_lead(walk)), walk->tokens);
+  tile_copy(walk->sweep->values, value_stage(walk, tile), token, walk->tokens);
+}
+
 static void advance_tiles(const Walk *walk, Val tile) {
   Val next = plus(walk->k, tile, 1);
+  if (walk->copies_tiles) {
+    copy(walk, next);
+    return;
+  }
   tile_commit(walk->sweep->keys, walk->key_registers, key_stage(walk, next));
   tile_commit(walk->sweep->values, walk->value_registers, value_stage(walk, next));
   fetch(walk, plus(walk->k, tile, 2));
@@ -67,8 +80,15 @@ static void advance_tiles(const Walk *walk, Val tile) {
 static void end_tile(const Walk *walk, Val tile, bool has_advanced) {
   if (walk->schedule->stages == 1)
     barrier(walk->k);
-  if (!has_advanced)
+  if (!has_advanced) {
+    // With a skew, tile 0 is copied along with tile -1.
+    Val is_due = walk->copies_tiles && walk->schedule->skew
+                     ? less(walk->k, int32(walk->k, -1), tile)
+                     : LLVMConstAllOnes(walk->k->i1);
+    Branch due = begin_if(walk->k, is_due);
     advance_tiles(walk, tile);
+    end_if(walk->k, due);
+  }
   barrier(walk->k);
 }
 
@@ -203,12 +223,18 @@ static void use_tile(const Walk *walk, Val tile) {
 static void stage_first_keys(const Walk *walk) {
   Kernel *k = walk->k;
   const Tile *keys = walk->sweep->keys;
-  Val token = add(k, walk->sweep->block->first_key, walk->start), *registers = tile_registers(keys);
+  Val token = add(k, walk->sweep->block->first_key, walk->start);
   TokenRange first_step = walk->tokens;
   first_step.end = minimum(k, first_step.end, plus(k, token, key_lead(walk)));
-  tile_fetch(keys, registers, token, first_step);
-  fetch(walk, int32(k, 0));
-  tile_commit(keys, registers, key_stage(walk, int32(k, -1)));
+  if (walk->copies_tiles) {
+    tile_copy(keys, key_stage(walk, int32(k, -1)), token, first_step);
+    copy(walk, int32(k, 0));
+  } else {
+    Val *registers = tile_registers(keys);
+    tile_fetch(keys, registers, token, first_step);
+    fetch(walk, int32(k, 0));
+    tile_commit(keys, registers, key_stage(walk, int32(k, -1)));
+  }
   barrier(k);
 }
 
@@ -257,7 +283,7 @@ static void enter_span(Walk *walk, Span span) {
   walk->value_registers = tile_registers(sweep->values);
   if (walk->schedule->skew)
     stage_first_keys(walk);
-  else
+  else if (!walk->copies_tiles)
     fetch(walk, int32(k, 0));
 }
 
@@ -328,6 +354,8 @@ Softmax sweep_keys(const Sweep *sweep) {
                .per_lane = forward->schedule.step_keys / sweep->tiling->fragments.groups,
                .logit = score_function(k, op, op->region->results.items[0], sweep->mode),
                .has_holes = spans_may_have_holes(forward, &sweep->visible)};
+  walk.copies_tiles = forward->schedule.direct && forward->schedule.stages == 2 &&
+                      tile_can_be_copied(sweep->keys) && tile_can_be_copied(sweep->values);
   walk.softmax = softmax_create(sweep->tiling, walk.logit.unit, sweep->values->columns);
   Span spans[MAX_KEY_RANGES];
   block_spans(k, sweep->block, &sweep->visible, spans);

@@ -56,6 +56,7 @@ typedef struct Tile {
   // Each thread moves `passes` patches. A patch is `runs` runs of `run_length` elements, which lie
   // along `run_axis` and are loaded `piece` at a time.
   int run_axis, run_length, runs, piece, passes;
+
   int64_t buffer_stride; // bytes between tokens when a range-checked buffer serves, or else 0
 } Tile;
 
@@ -74,9 +75,14 @@ typedef struct TokenRange {
 Val *tile_registers(const Tile *tile);
 void tile_fetch(const Tile *tile, Val *registers, Val first_token, TokenRange range);
 void tile_commit(const Tile *tile, const Val *registers, Val lds);
+// In place of those three, a load straight into LDS. It is complete after the next barrier(), and
+// until then the workgroup reads only other parts of LDS.
+bool tile_can_be_copied(const Tile *tile);
+void tile_copy(const Tile *tile, Val lds, Val first_token, TokenRange range);
 
 // Internal to the tile operations: the address of an element, and a lane's read of an operand.
 Val lds_address(const Tile *tile, Val lds, const Expr *row, const Expr *column);
+Val swizzle_of_row(const Tile *tile, Val row);
 LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chunk);
 // `count` elements as a vector of words, loaded `piece` at a time.
 Val join_pieces(Kernel *k, const Val *pieces, int count);

@@ -27,6 +27,18 @@ static int split_constant(ExprPool *pool, const Expr **e, int64_t swizzled_bits)
   return (int)constant;
 }
 
+Val swizzle_of_row(const Tile *tile, Val row) {
+  Kernel *k = tile->tiling->k;
+  Val mask = int32(k, 0);
+  for (int bit = 0; bit < SWIZZLED_ROW_BITS; bit++) {
+    Val is_set = both(k, LLVMBuildLShr(k->builder, row, int32(k, bit), ""), int32(k, 1));
+    if (tile->layout.masks[bit])
+      mask = LLVMBuildXor(k->builder, mask, times(k, is_set, tile->layout.masks[bit] * CHUNK_BYTES),
+                          "");
+  }
+  return mask;
+}
+
 // One register for each value of the XOR, and the rest as the instruction's own offset.
 Val lds_address(const Tile *tile, Val lds, const Expr *row, const Expr *column) {
   Kernel *k = tile->tiling->k;
@@ -37,12 +49,7 @@ Val lds_address(const Tile *tile, Val lds, const Expr *row, const Expr *column) 
   int more_bytes = split_constant(k->exprs, &within, swizzled + CHUNK_BYTES - 1);
   Val row_value = emit_expr32(k, row);
   Val offset = add(k, times(k, row_value, layout->pitch), emit_expr32(k, within));
-  for (int bit = 0; bit < SWIZZLED_ROW_BITS; bit++)
-    if (layout->masks[bit]) {
-      Val is_set = both(k, LLVMBuildLShr(k->builder, row_value, int32(k, bit), ""), int32(k, 1));
-      offset =
-          LLVMBuildXor(k->builder, offset, times(k, is_set, layout->masks[bit] * CHUNK_BYTES), "");
-    }
+  offset = LLVMBuildXor(k->builder, offset, swizzle_of_row(tile, row_value), "");
   offset = LLVMBuildXor(k->builder, offset,
                         int32(k, lds_swizzle(layout, more_rows) ^ (more_bytes & swizzled)), "");
   return byte_address(k, byte_address(k, lds, offset),
@@ -83,6 +90,7 @@ static void read_chunk(const Tile *tile, Val lds, LdsAccess access, Val *words) 
   if (!read_transposes(tile)) {
     Val chunk = load(k, piece_type(k, CHUNK_BYTES),
                      lds_address(tile, lds, access.row, access.column), CHUNK_BYTES);
+    keep_apart(k, chunk, false);
     for (int n = 0; n < CHUNK_WORDS; n++)
       words[n] = extract(k, chunk, n);
     return;
@@ -92,6 +100,7 @@ static void read_chunk(const Tile *tile, Val lds, LdsAccess access, Val *words) 
         lds_address(tile, lds, expr_offset(k->exprs, access.row, 4 * half), access.column);
     Val four =
         call(k, "llvm.amdgcn.ds.read.tr16.b64.v4i16", LLVMVectorType(k->i16, 4), VALS(address));
+    keep_apart(k, four, false);
     for (int n = 0; n < 2; n++)
       words[2 * half + n] = extract(k, reinterpret(k, four, piece_type(k, 8)), n);
   }

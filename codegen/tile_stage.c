@@ -158,19 +158,24 @@ static Val has_column(const Tile *tile, const Expr *column) {
 
 // The descriptor covers just the tile's tokens in range, so that the hardware gives zeros for the
 // rest.
-static void fetch_through_buffer(const Tile *tile, Val *registers, Val first, TokenRange range) {
+static Val describe_buffer(const Tile *tile, Val first, TokenRange range) {
   Kernel *k = tile->tiling->k;
-  int bytes = tile->layout.element_bytes;
   const Expr *origin = sheet_offset(k, &tile->sheet, int32(k, 0), expr_constant(k->exprs, 0));
   Val base =
       byte_address(k, element_address(k, tile->sheet.storage, origin),
                    times(k, LLVMBuildZExt(k->builder, first, k->i64, ""), tile->buffer_stride));
-  // Kept on the scalar unit: LLVM would turn a clamp into a vector instruction.
+
   Val count = minimum(k, sub(k, maximum(k, range.end, first), first), int32(k, tile->tokens));
   Val size = LLVMBuildZExt(k->builder, times(k, count, tile->buffer_stride), k->i64, "");
-  Val buffer = call(k, "llvm.amdgcn.make.buffer.rsrc.p8.p1",
-                    LLVMPointerTypeInContext(k->context, SPACE_BUFFER),
-                    VALS(base, LLVMConstNull(k->i16), size, int32(k, k->target->buffer_flags)));
+  return call(k, "llvm.amdgcn.make.buffer.rsrc.p8.p1",
+              LLVMPointerTypeInContext(k->context, SPACE_BUFFER),
+              VALS(base, LLVMConstNull(k->i16), size, int32(k, k->target->buffer_flags)));
+}
+
+static void fetch_through_buffer(const Tile *tile, Val *registers, Val first, TokenRange range) {
+  Kernel *k = tile->tiling->k;
+  int bytes = tile->layout.element_bytes;
+  Val buffer = describe_buffer(tile, first, range);
   static const char *const loads[] = {[2] = "llvm.amdgcn.raw.ptr.buffer.load.i16",
                                       [4] = "llvm.amdgcn.raw.ptr.buffer.load.i32",
                                       [8] = "llvm.amdgcn.raw.ptr.buffer.load.v2i32",
@@ -191,6 +196,37 @@ static void fetch_through_buffer(const Tile *tile, Val *registers, Val first, To
                        VALS(buffer, where, int32(k, 0), int32(k, 0)));
     }
     set(k, registers[n], join_pieces(k, pieces, tile->run_length / tile->piece));
+  }
+}
+
+bool tile_can_be_copied(const Tile *tile) {
+  const Tiling *t = tile->tiling;
+  return t->k->target->direct_load_bytes >= CHUNK_BYTES && tile->buffer_stride && tile->runs == 1 &&
+         tile->piece == tile->run_length && patch_count(tile) % t->threads == 0;
+}
+
+// A wave's chunks land in LDS in the order of its lanes, so the swizzle goes on the source.
+void tile_copy(const Tile *tile, Val lds, Val first_token, TokenRange range) {
+  Kernel *k = tile->tiling->k;
+  Val buffer = describe_buffer(tile, first_token, range), zero = int32(k, 0);
+  Val wave_bytes = times(k, from_first_lane(k, k->indices[INDEX_THREAD]), CHUNK_BYTES);
+  int64_t row_bytes =
+      tile->sheet.storage->type->dims[AXIS_COLUMN]->number * tile->layout.element_bytes;
+  for (int pass = 0; pass < tile->passes; pass++) {
+    Patch patch = locate_patch(tile, pass);
+    Val token = emit_expr32(k, patch.token);
+    Val within =
+        LLVMBuildXor(k->builder, times(k, emit_expr32(k, patch.column), tile->layout.element_bytes),
+                     swizzle_of_row(tile, token), "");
+    Val offset = add(k, times(k, token, tile->buffer_stride), within);
+    if (row_bytes < tile->layout.pitch)
+      offset = choose(k, less(k, within, int32(k, row_bytes)), offset, int32(k, OUT_OF_RANGE));
+    Val place =
+        byte_address(k, lds, plus(k, wave_bytes, pass * tile->tiling->threads * CHUNK_BYTES));
+    keep_apart(k,
+               call(k, "llvm.amdgcn.raw.ptr.buffer.load.lds", k->none,
+                    VALS(buffer, place, int32(k, CHUNK_BYTES), offset, zero, zero, zero)),
+               true);
   }
 }
 
