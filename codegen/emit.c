@@ -217,6 +217,18 @@ void set(Kernel *k, Val slot, Val value) {
   LLVMBuildStore(k->builder, value, slot);
 }
 
+Val *get_all(Kernel *k, const Val *slots, int count) {
+  Val *values = NEW(k->arena, Val, count);
+  for (int n = 0; n < count; n++)
+    values[n] = get(k, slots[n]);
+  return values;
+}
+
+void set_all(Kernel *k, const Val *slots, const Val *values, int count) {
+  for (int n = 0; n < count; n++)
+    set(k, slots[n], values[n]);
+}
+
 static LLVMBasicBlockRef new_block(Kernel *k) {
   return LLVMAppendBasicBlockInContext(k->context, k->function, "");
 }

@@ -93,6 +93,8 @@ void store(Kernel *k, Val value, Val pointer, int alignment);
 Val variable(Kernel *k, Val initial);
 Val get(Kernel *k, Val slot);
 void set(Kernel *k, Val slot, Val value);
+Val *get_all(Kernel *k, const Val *slots, int count);
+void set_all(Kernel *k, const Val *slots, const Val *values, int count);
 
 typedef struct Branch {
   LLVMBasicBlockRef next;

@@ -27,7 +27,11 @@ static Val series_near_zero(Kernel *k, Val x, const double series[3], Val elsewh
 }
 
 Val coarse_tanh(Kernel *k, Val x) {
-  Val growth = fast_exp2(k, mul(k, x, float32(k, 2 * log2_e)));
+  Val exponent = mul(k, x, float32(k, 2 * log2_e));
+  // A soft cap scales first, and one multiplication can then do for both.
+  if (LLVMIsAInstruction(exponent))
+    LLVMSetFastMathFlags(exponent, LLVMFastMathAllowReassoc | LLVMFastMathNoSignedZeros);
+  Val growth = fast_exp2(k, exponent);
   Val share = fast_reciprocal(k, add(k, growth, float32(k, 1)));
   return multiply_add(k, share, float32(k, -2), float32(k, 1));
 }

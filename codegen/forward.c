@@ -46,9 +46,7 @@ static void store_rows(const RowBlock *block, const Softmax *softmax, RowTotal t
   const Tiling *t = softmax->tiling;
   Kernel *k = t->k;
   Branch wanted = begin_if(k, both(k, block->has_row, is_wanted));
-  Val *output = zero_accumulators(t, softmax->width);
-  for (int n = 0; n < accumulator_count(t, softmax->width); n++)
-    output[n] = get(k, softmax->output[n]);
+  Val *output = get_all(k, softmax->output, accumulator_count(t, softmax->width));
   Val *elements = accumulated_elements(t, output, softmax->width);
   for (int n = 0; n < softmax->width / t->fragments.groups; n++)
     elements[n] = mul(k, elements[n], total.factor);

@@ -133,22 +133,25 @@ LdsLayout lds_layout(const Target *target, int columns, int element_bytes,
   return best;
 }
 
-int storage_run(ExprPool *pool, const Storage *storage, int axis, int most) {
+int offset_run(ExprPool *pool, const Expr *offset, int index, const Expr *extent, int most) {
   enum { WHICH_RUN = MAX_RANK, WITHIN_RUN };
-  const Expr *dim = storage->type->dims[axis];
   for (int run = most; run > 1; run /= 2) {
-    if (dim->multiple_of % run)
+    if (extent->multiple_of % run)
       continue;
     const Expr *length = expr_constant(pool, run), *indices[MAX_RANK] = {0}, *slope, *start;
-    indices[axis] = expr_add(
-        pool, expr_scale(pool, expr_index(pool, WHICH_RUN, expr_div(pool, dim, length)), run),
-        expr_index(pool, WITHIN_RUN, length));
-    const Expr *offset = expr_substitute(pool, storage->offset, indices, MAX_RANK);
-    if (expr_linear_in(pool, offset, WITHIN_RUN, &slope, &start) && expr_equals(slope, 1) &&
-        start->multiple_of % run == 0)
+    const Expr *which = expr_index(pool, WHICH_RUN, expr_div(pool, extent, length));
+    indices[index] =
+        expr_add(pool, expr_scale(pool, which, run), expr_index(pool, WITHIN_RUN, length));
+    if (expr_linear_in(pool, expr_substitute(pool, offset, indices, MAX_RANK), WITHIN_RUN, &slope,
+                       &start) &&
+        expr_equals(slope, 1) && start->multiple_of % run == 0)
       return run;
   }
   return 1;
+}
+
+int storage_run(ExprPool *pool, const Storage *storage, int axis, int most) {
+  return offset_run(pool, storage->offset, axis, storage->type->dims[axis], most);
 }
 
 int64_t storage_stride(ExprPool *pool, const Storage *storage, int axis) {

@@ -58,6 +58,8 @@ int lds_swizzle(const LdsLayout *layout, int row);
 
 // How many elements, up to `most`, always lie together and aligned along an axis. A power of two.
 int storage_run(ExprPool *pool, const Storage *storage, int axis, int most);
+// The same for any offset, along an index variable that runs up to `extent`.
+int offset_run(ExprPool *pool, const Expr *offset, int index, const Expr *extent, int most);
 // The constant step from one index to the next along an axis, or 0 when there is none.
 int64_t storage_stride(ExprPool *pool, const Storage *storage, int axis);
 

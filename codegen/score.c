@@ -1,5 +1,7 @@
 #include "codegen/score.h"
 
+#include "codegen/layout.h"
+
 #include <math.h>
 
 // What became of one op of the region.
@@ -9,6 +11,7 @@ struct ScoreStep {
   bool is_constant, reads_key, reads_score, is_needed;
   bool needs_precision; // some user cares about more than its absolute error
   Scalar constant;
+  int run; // of a load: so many keys, from a multiple of it, lie together and aligned
 };
 
 typedef struct Analysis {
@@ -152,6 +155,17 @@ static void need_operands(const Analysis *analysis, const ScoreStep *step) {
     need(analysis, op->operands[n], step->needs_precision || !is_forgiving);
 }
 
+static int run_along_keys(Kernel *k, const Op *attention, const Op *load) {
+  const Expr *indices[SCORE_INDEX_COUNT];
+  attention_indices(k->program->function->module, attention, indices);
+  const Storage *storage = k->program->storage[load->attr.load.tensor->id];
+  if (type_element_count(k->exprs, storage->type)->min < 1)
+    return 1;
+  int most = CHUNK_BYTES / element_info[attention->operands[ATTENTION_Q]->type->element].bytes;
+  return offset_run(k->exprs, storage_offset(k->exprs, storage, load->attr.load.indices), SCORE_KEY,
+                    indices[SCORE_KEY_COUNT], most);
+}
+
 ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreMode mode) {
   Analysis analysis = {.steps.arena = k->arena, .mode = mode};
   size_t count = op->region->ops.count;
@@ -175,6 +189,13 @@ ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreM
       PUSH(k->arena, function.per_key, &steps[n]);
     else if (steps[n].is_needed)
       PUSH(k->arena, function.per_row, &steps[n]);
+  function.key_alignment = 1;
+  for (ScoreStep *step = steps; step < steps + count; step++)
+    if (step->is_needed && step->reads_key && step->op->kind == OP_LOAD) {
+      step->run = run_along_keys(k, op, step->op);
+      function.key_alignment =
+          step->run > function.key_alignment ? step->run : function.key_alignment;
+    }
   return function;
 }
 
@@ -210,7 +231,9 @@ static Val emit_step(Kernel *k, const ScoreStep *step) {
   // What comes from the score is inexact already, so it may take fused and reciprocal forms.
   if (step->reads_score && LLVMIsABinaryOperator(value) && element_info[element].is_float &&
       op->kind != OP_CAST)
-    LLVMSetFastMathFlags(value, LLVMFastMathAllowContract | LLVMFastMathAllowReciprocal);
+    LLVMSetFastMathFlags(
+        value, LLVMFastMathAllowContract | LLVMFastMathAllowReciprocal |
+                   (op->kind == OP_MUL || op->kind == OP_DIV ? LLVMFastMathAllowReassoc : 0));
   return value;
 }
 
@@ -225,16 +248,50 @@ void score_begin_row(Kernel *k, const ScoreFunction *function) {
         emit_step(k, function->per_row.items[n]);
 }
 
-Val score_evaluate(Kernel *k, const ScoreFunction *function, Val score, Val key) {
+// The element for key `first + position`. Each key of a run asks for the same load, and LLVM keeps
+// one.
+static Val load_from_run(Kernel *k, const ScoreStep *step, Val first, int position, Val key_count) {
+  const Op *op = step->op;
+  const Storage *storage = k->program->storage[op->attr.load.tensor->id];
+  Val key = k->indices[SCORE_KEY];
+  k->indices[SCORE_KEY] =
+      minimum(k, plus(k, first, position - position % step->run), plus(k, key_count, -step->run));
+  Val address =
+      element_address(k, storage, storage_offset(k->exprs, storage, op->attr.load.indices));
+  k->indices[SCORE_KEY] = key;
+  int bytes = element_info[storage->type->element].bytes;
+  LLVMTypeRef type = LLVMVectorType(LLVMIntTypeInContext(k->context, 8 * bytes), step->run);
+  Val run = load_invariant(k, type, address,
+                           bytes * step->run < CHUNK_BYTES ? bytes * step->run : CHUNK_BYTES);
+  return from_bits(k, storage->type->element, extract(k, run, position % step->run));
+}
+
+// `first` is NULL, or the start of the run of keys in which this one has that position.
+static Val evaluate(Kernel *k, const ScoreFunction *function, Val score, Val key, Val first,
+                    int position) {
+  Val key_count = k->values[function->op->region->arguments.items[SCORE_KEY_COUNT]->id];
   Value *const *arguments = function->op->region->arguments.items;
   k->values[arguments[SCORE_ARGUMENT]->id] = score;
   k->values[arguments[SCORE_KEY]->id] = key;
   // Index expressions have been simplified on the promise that the key exists.
   if (key)
-    k->indices[SCORE_KEY] = minimum(k, key, plus(k, k->values[arguments[SCORE_KEY_COUNT]->id], -1));
-  for (size_t n = 0; n < function->per_key.count; n++)
-    k->values[function->per_key.items[n]->op->results->id] =
-        emit_step(k, function->per_key.items[n]);
+    k->indices[SCORE_KEY] = minimum(k, key, plus(k, key_count, -1));
+  for (size_t n = 0; n < function->per_key.count; n++) {
+    const ScoreStep *step = function->per_key.items[n];
+    k->values[step->op->results->id] = first && step->run > 1
+                                           ? load_from_run(k, step, first, position, key_count)
+                                           : emit_step(k, step);
+  }
   Val value = k->values[function->result->id];
   return LLVMTypeOf(value) == k->f64 ? LLVMBuildFPTrunc(k->builder, value, k->f32, "") : value;
+}
+
+Val score_evaluate(Kernel *k, const ScoreFunction *function, Val score, Val key) {
+  return evaluate(k, function, score, key, NULL, 0);
+}
+
+void score_evaluate_run(Kernel *k, const ScoreFunction *function, Val *scores, int count,
+                        Val first_key) {
+  for (int n = 0; n < count; n++)
+    scores[n] = evaluate(k, function, scores[n], plus(k, first_key, n), first_key, n);
 }

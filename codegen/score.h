@@ -12,6 +12,7 @@ typedef struct ScoreFunction {
   const Value *result;
   double unit;
   VECTOR(const ScoreStep *) per_row, per_key;
+  int key_alignment; // that score_evaluate_run() needs of its first key
 } ScoreFunction;
 
 typedef enum ScoreMode {
@@ -24,5 +25,10 @@ ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreM
 void score_begin_row(Kernel *k, const ScoreFunction *function);
 // The key may be past the last one, and the result then means nothing. Floats come back as f32.
 Val score_evaluate(Kernel *k, const ScoreFunction *function, Val score, Val key);
+
+// The same for a chunk's worth of adjacent keys, in place. Tensors that lie along the keys are read
+// with wide loads.
+void score_evaluate_run(Kernel *k, const ScoreFunction *function, Val *scores, int count,
+                        Val first_key);
 
 #endif

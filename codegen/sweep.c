@@ -148,9 +148,18 @@ static void note_seen_keys(const Walk *walk, const Val *visible) {
     Val own = resize(k, LLVMBuildLShr(k->builder, lanes, group, ""), size == 32 ? k->i32 : k->i16);
     is_seen[n] = negation(k, equal(k, own, int_like(own, 0)));
   }
-  Val *words = operand_mask(t, is_seen, keys);
-  for (int n = 0; n < operand_words(t, keys); n++)
-    set(k, walk->seen[n], words[n]);
+  set_all(k, walk->seen, operand_mask(t, is_seen, keys), operand_words(t, keys));
+}
+
+static void hide_keys(const Walk *walk, const Val *logits, Val first_key) {
+  Kernel *k = walk->k;
+  Val *visible = NEW(k->arena, Val, walk->per_lane);
+  for (int n = 0; n < walk->per_lane; n++) {
+    visible[n] = is_visible(walk, first_key, result_position(&walk->sweep->tiling->fragments, n));
+    set(k, walk->logits[n], choose(k, visible[n], logits[n], float32(k, -INFINITY)));
+  }
+  if (walk->has_holes)
+    note_seen_keys(walk, visible);
 }
 
 // Turns a step's scores into logits that are ready to be weighed. Masking and moving the reference
@@ -159,34 +168,22 @@ static void prepare_step(const Walk *walk, Val *scores, Val step_key) {
   Kernel *k = walk->k;
   const Tiling *t = walk->sweep->tiling;
   Val first_key = lane_key(walk, step_key);
-  for (int n = 0; n < walk->per_lane; n++) {
-    Val key = plus(k, first_key, result_position(&t->fragments, n));
-    scores[n] = score_evaluate(k, &walk->logit, scores[n], key);
-    set(k, walk->logits[n], scores[n]);
-  }
+  for (int n = 0; n < walk->per_lane; n += t->fragments.chunk)
+    score_evaluate_run(k, &walk->logit, scores + n, t->fragments.chunk,
+                       plus(k, first_key, result_position(&t->fragments, n)));
+  set_all(k, walk->logits, scores, walk->per_lane);
   for (int n = 0; walk->has_holes && n < operand_words(t, walk->schedule->step_keys); n++)
     set(k, walk->seen[n], int32(k, -1));
   Val is_outgrown = softmax_is_outgrown(&walk->softmax, scores, walk->per_lane);
-  Branch rare =
-      begin_rare_if(k, in_any_lane(k, either(k, is_outgrown, is_at_edge(walk, step_key))));
-  Val *visible = NEW(k->arena, Val, walk->per_lane);
-  for (int n = 0; n < walk->per_lane; n++) {
-    visible[n] = is_visible(walk, first_key, result_position(&t->fragments, n));
-    scores[n] = choose(k, visible[n], scores[n], float32(k, -INFINITY));
-  }
-  if (walk->has_holes)
-    note_seen_keys(walk, visible);
+  Val is_edge = is_at_edge(walk, step_key);
+  Branch rare = begin_rare_if(k, in_any_lane(k, either(k, is_outgrown, is_edge)));
+  Branch edge = begin_if(k, in_any_lane(k, is_edge));
+  hide_keys(walk, scores, first_key);
+  end_if(k, edge);
+  scores = get_all(k, walk->logits, walk->per_lane);
   softmax_move_reference(&walk->softmax, scores, walk->per_lane);
-  for (int n = 0; n < walk->per_lane; n++)
-    set(k, walk->logits[n], scores[n]);
+  set_all(k, walk->logits, scores, walk->per_lane);
   end_if(k, rare);
-}
-
-static Val *get_all(Kernel *k, const Val *variables, int count) {
-  Val *values = NEW(k->arena, Val, count);
-  for (int n = 0; n < count; n++)
-    values[n] = get(k, variables[n]);
-  return values;
 }
 
 static void weigh_values(const Walk *walk, Val lds, int first) {
@@ -198,8 +195,7 @@ static void weigh_values(const Walk *walk, Val lds, int first) {
   Val *seen = walk->has_holes ? get_all(k, walk->seen, operand_words(t, keys)) : NULL;
   Val *output = get_all(k, walk->softmax.output, blocks);
   tile_multiply(walk->sweep->values, lds, first, keys, operand_of(t, weights, keys), seen, output);
-  for (int n = 0; n < blocks; n++)
-    set(k, walk->softmax.output[n], output[n]);
+  set_all(k, walk->softmax.output, output, blocks);
 }
 
 static void use_tile(const Walk *walk, Val tile) {
@@ -268,11 +264,17 @@ static Val tiles_up_to(const Walk *walk, Val key) {
 static void enter_span(Walk *walk, Span span) {
   Kernel *k = walk->k;
   const Sweep *sweep = walk->sweep;
-  int alignment = tile_alignment(sweep->keys) > tile_alignment(sweep->values)
-                      ? tile_alignment(sweep->keys)
-                      : tile_alignment(sweep->values);
+  // Each is a power of two.
+  int needs =
+      tile_alignment(sweep->keys) | tile_alignment(sweep->values) | walk->logit.key_alignment;
+  int alignment = 1;
+  while (2 * alignment <= needs)
+    alignment *= 2;
   bool is_aligned = alignment == 1 || (sweep->visible.count == 1 &&
                                        sweep->visible.begin[0]->multiple_of % alignment == 0);
+  const Schedule *schedule = walk->schedule;
+  walk->copies_tiles = schedule->direct && schedule->stages == 2 && is_aligned &&
+                       tile_can_be_copied(sweep->keys) && tile_can_be_copied(sweep->values);
   walk->start = is_aligned ? span.begin : both(k, span.begin, int32(k, -alignment));
   walk->tokens.begin = add(k, sweep->block->first_key, span.begin);
   walk->tokens.end = add(k, sweep->block->first_key, span.end);
@@ -354,8 +356,7 @@ Softmax sweep_keys(const Sweep *sweep) {
                .per_lane = forward->schedule.step_keys / sweep->tiling->fragments.groups,
                .logit = score_function(k, op, op->region->results.items[0], sweep->mode),
                .has_holes = spans_may_have_holes(forward, &sweep->visible)};
-  walk.copies_tiles = forward->schedule.direct && forward->schedule.stages == 2 &&
-                      tile_can_be_copied(sweep->keys) && tile_can_be_copied(sweep->values);
+
   walk.softmax = softmax_create(sweep->tiling, walk.logit.unit, sweep->values->columns);
   Span spans[MAX_KEY_RANGES];
   block_spans(k, sweep->block, &sweep->visible, spans);
