@@ -17,6 +17,8 @@ typedef struct Builder {
 
 // Needs a context_guard().
 Module *module_create(Context *context);
+// Whether the name may be a function's: UTF-8 text that is not empty.
+bool check_function_name(Context *context, Location location, const char *name);
 Function *function_create(Module *module, const char *name, Location location);
 Builder builder_at_end(Function *function, Location location);
 

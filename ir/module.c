@@ -19,6 +19,30 @@ Module *module_create(Context *context) {
   return module;
 }
 
+// The length of the UTF-8 character that starts the text, or 0 if none does.
+static int character_size(const unsigned char *text) {
+  static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+  if (*text < 0xC0)
+    return *text < 0x80;
+  int size = *text < 0xE0 ? 2 : *text < 0xF0 ? 3 : 4;
+  uint32_t code = *text & (0xFFU >> size);
+  for (int k = 1; k < size; k++) {
+    if ((text[k] & 0xC0) != 0x80)
+      return 0;
+    code = code << 6 | (text[k] & 0x3F);
+  }
+  return code < least[size] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF) ? 0 : size;
+}
+
+bool check_function_name(Context *context, Location location, const char *name) {
+  if (!name || !*name)
+    return report_error(context, location, "a function needs a name");
+  for (int size; *name; name += size)
+    if (!(size = character_size((const unsigned char *)name)))
+      return report_error(context, location, "a function's name must be UTF-8 text");
+  return true;
+}
+
 Function *function_create(Module *module, const char *name, Location location) {
   Function *function = NEW(module->arena, Function, 1);
   function->module = module;

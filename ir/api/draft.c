@@ -31,10 +31,8 @@ AttnModule *attn_module_create(AttnContext *context) {
 }
 
 Function *draft_create(Module *module, const char *name) {
-  if (!name || !*name) {
-    report_error(module->context, (Location){0}, "a function needs a name");
+  if (!check_function_name(module->context, (Location){0}, name))
     return NULL;
-  }
   Function *function = function_create(module, name, (Location){0});
   module->functions.count--;
   function->draft = NEW(module->arena, Draft, 1);

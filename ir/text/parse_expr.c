@@ -61,6 +61,16 @@ static const Expr *parse_wrap(Parser *p) {
   return expr_wrap(p->module->exprs, operand, (int)bits);
 }
 
+// What a value's name stands for, when its op is itself an expression.
+static const Expr *formula_of(ExprPool *pool, const Value *value) {
+  const Op *op = value->op;
+  if (op && op->kind == OP_LOAD)
+    return expr_load(pool, op->attr.load.tensor, op->attr.load.indices);
+  if (op && op->kind == OP_INDEX && value->type->element != ELEMENT_I1)
+    return expr_wrap(pool, op->attr.expr, element_info[value->type->element].bits);
+  return NULL;
+}
+
 static const Expr *parse_named(Parser *p) {
   Lexer start = p->lexer;
   Symbol symbol;
@@ -73,9 +83,12 @@ static const Expr *parse_named(Parser *p) {
   if (element_info[element].is_float)
     return fail(
         LEXER_ERROR(&start, "an integer expression cannot read %s", element_info[element].name));
+  const Expr *formula = *p->lexer.at == '[' ? NULL : formula_of(p->module->exprs, value);
+  if (formula)
+    return formula;
   if (symbol.region)
-    return fail(LEXER_ERROR(&start, "an integer expression reads the region's indices and values "
-                                    "from outside it; write this value's formula in its place"));
+    return fail(LEXER_ERROR(&start, "an integer expression cannot read this value; "
+                                    "compute it with attn.index, or write its formula here"));
   const Expr *indices[MAX_RANK];
   if (!parse_subscripts(p, value, indices))
     return NULL;

@@ -11,6 +11,8 @@ typedef struct Signature {
 } Signature;
 
 static bool begin_function(Parser *p, const char *name, Location location) {
+  if (!check_function_name(p->lexer.context, location, name))
+    return false;
   void **slot = table_slot(&p->function_names, name, strlen(name));
   if (*slot)
     return PARSER_ERROR(p, location, "there is already a function named '%s'", name);
@@ -31,9 +33,6 @@ static bool parse_arguments(Parser *p) {
     if (!expect_name(lexer, '%', &name) || !expect_mark(lexer, ":") ||
         !parse_type(p, lexer, &type) || !skip_annotations(lexer))
       return false;
-    for (int axis = 0; axis < type.rank; axis++)
-      if (type.strides[axis] && !expr_is_constant(type.strides[axis]))
-        return PARSER_ERROR(p, type.location, "an argument's strides are numbers or '?'");
     const Expr *dims[MAX_RANK];
     Value *value =
         build_argument(&p->builder, type.element, type.rank, written_dims(p, &type, dims),

@@ -120,26 +120,50 @@ static void print_symbol_name(Printer *p, const char *name) {
     print_string(p, name);
 }
 
-// A dim that is read at launch stays `?`, even when a requirement has fixed it.
-static void print_arguments(Printer *p) {
+// A dim or a stride that is read at launch is NULL here, even when a requirement has fixed it.
+typedef struct Argument {
+  Type type;
+  const Expr *strides[MAX_RANK];
+} Argument;
+
+static const Argument *list_arguments(const Printer *p) {
   const Function *function = p->function;
-  size_t count = function->body.arguments.count;
-  Type *types = NEW(p->text->arena, Type, count);
-  for (size_t k = 0; k < count; k++)
-    types[k] = *function->body.arguments.items[k]->type;
+  Argument *arguments = NEW(p->text->arena, Argument, function->body.arguments.count);
+  for (size_t k = 0; k < function->body.arguments.count; k++) {
+    arguments[k].type = *function->body.arguments.items[k]->type;
+    const Expr *const *strides = function->argument_layouts.items[k].strides;
+    for (int axis = 0; strides && axis < arguments[k].type.rank; axis++)
+      arguments[k].strides[axis] = strides[axis];
+  }
   for (size_t k = 0; k < function->sizes.count; k++) {
     Size size = function->sizes.items[k];
-    if (!size.is_stride)
-      types[size.argument].dims[size.axis] = NULL;
+    Argument *argument = &arguments[size.argument];
+    (size.is_stride ? argument->strides : argument->type.dims)[size.axis] = NULL;
   }
-  for (size_t k = 0; k < count; k++) {
+  return arguments;
+}
+
+static void print_arguments(Printer *p, const Argument *arguments) {
+  const Function *function = p->function;
+  for (size_t k = 0; k < function->body.arguments.count; k++) {
     p->names[function->body.arguments.items[k]->id] = (ValueName){.word = "arg", .number = (int)k};
     text_format(p->text, "%s%%arg%zu: ", k ? ", " : "", k);
-    const Expr *const *strides = function->argument_layouts.items[k].strides;
-    const Expr *numbers[MAX_RANK];
-    for (int axis = 0; strides && axis < types[k].rank; axis++)
-      numbers[axis] = expr_is_constant(strides[axis]) ? strides[axis] : NULL;
-    print_type(p, &types[k], strides ? numbers : NULL);
+    bool has_strides = function->argument_layouts.items[k].strides != NULL;
+    print_type(p, &arguments[k].type, has_strides ? arguments[k].strides : NULL);
+  }
+}
+
+// The API can give an argument a dim that is a formula of earlier ones, which a type cannot say.
+static void print_tied_dims(Printer *p, const Argument *arguments) {
+  for (size_t k = 0; k < p->function->body.arguments.count; k++) {
+    for (int axis = 0; axis < arguments[k].type.rank; axis++) {
+      const Expr *dim = arguments[k].type.dims[axis];
+      if (!dim || expr_is_constant(dim))
+        continue;
+      text_format(p->text, "  attn.require dim(%%arg%zu, %d) == ", k, axis);
+      print_expr(p, dim);
+      text_format(p->text, ", \"dim %d of input %zu must match the earlier inputs\"\n", axis, k);
+    }
   }
 }
 
@@ -189,10 +213,12 @@ static void print_function(Text *text, const Function *function) {
   print_words(p, "func.func ");
   print_symbol_name(p, function->name);
   print_words(p, "(");
-  print_arguments(p);
+  const Argument *arguments = list_arguments(p);
+  print_arguments(p, arguments);
   print_words(p, ") -> ");
   print_results(p);
   print_words(p, " {\n");
+  print_tied_dims(p, arguments);
   for (size_t k = 0; k < function->requirements.count; k++)
     if (!function->requirements.items[k].is_implied)
       print_requirement(p, &function->requirements.items[k]);

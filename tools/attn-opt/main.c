@@ -78,6 +78,9 @@ static bool transform(Run *run, AttnModule *module) {
   const Format *format = options->format;
   // The compiler runs the default passes itself.
   bool compiles = !format || !format->is_ir || options->compile.backward;
+  // An empty file is what a failed export leaves.
+  if (format && !format->is_ir && !options->split_input_file && !attn_module_function_count(module))
+    return complain("%s has no function to compile", run->name);
   if (format && options->explain && !on_copy(run, module, explain))
     return false;
   if (options->has_pipeline || !compiles) {
