@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Floats: TypeAlias = NDArray[np.float32]
 
 ARCHS = ["gfx942", "gfx950", "gfx1100", "gfx1201"]
 WHOLE_CHIP = {"gfx942": 304, "gfx950": 256, "gfx1100": 48, "gfx1201": 32, "gfx1250": 256}

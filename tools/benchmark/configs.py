@@ -20,7 +20,7 @@ class Config:
     mfma_rows: int = 0
     kpack: int = 1
     preload_v: bool = False
-    sync_copy: bool = False  # turns off gfx950's direct-to-LDS copies
+    sync_copy: bool = False  # turns off direct-to-LDS copies
     unpacked: bool = False  # splits packed f32 instructions
     ilp: bool = False  # LLVM's iterative-ilp scheduler
     groups_per_cu: int = 0  # decode: decides the number of splits

@@ -24,11 +24,13 @@ def trials(arch: str) -> list[tuple[Case, Config]]:
     full = replace(causal, kind="full alibi", mask="full", score="alibi", dim=64)
     decode = replace(decode_case(arch), heads=8, kv_heads=2, seq_k=700, unused_keys=99, num_cu=4)
     pipelined = Config(128, 64, 4, 2)
+    # Masked copies on gfx1250 aim outside LDS on purpose, which the emulator takes for a fault.
+    splitting = Config(16, 32, 1, 2, groups_per_cu=2, sync_copy=arch == "gfx1250")
     return [
         (causal, shipped(causal)),
         (window, shipped(window)),
         (full, pipelined),
-        (decode, Config(16, 32, 1, 2, groups_per_cu=2)),
+        (decode, splitting),
     ]
 
 

@@ -15,7 +15,7 @@ from triton_compile import Request, compile_request
 
 LDS_LIMITS = {"gfx950": 160 * 1024, "gfx1250": 320 * 1024}
 TILINGS_REFINED = 2
-TILINGS_INHERITED = 3
+TILINGS_INHERITED = 2
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,19 @@ def relative(case: Case) -> Case:
     return replace(case, kind="causal", mask="causal", score="plain", dtype="f16")
 
 
+def with_fewer_spills(setup: Setup, case: Case, config: Config) -> Config:
+    """The other scheduler often rescues a tiling that spills."""
+    if not measure(setup, case, config).spills:
+        return config
+    return ranked(setup, case, [config, replace(config, ilp=True)])[0]
+
+
 def search(setup: Setup, case: Case) -> list[Config]:
     """One configuration for each tiling, the best first."""
     if relative(case) != case:
         return ranked(setup, case, search(setup, relative(case))[:TILINGS_INHERITED])
     configs = ranked(setup, case, tilings(case))
+    configs = ranked(setup, case, [with_fewer_spills(setup, case, config) for config in configs])
     for index in range(TILINGS_REFINED):
         for change in changes(case):
             configs[index] = ranked(setup, case, [configs[index], change(configs[index])])[0]
