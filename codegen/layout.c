@@ -110,7 +110,10 @@ LdsLayout lds_layout(const Target *target, int columns, int element_bytes,
                      const LdsAccess *accesses, int count) {
   LdsLayout best = {.element_bytes = element_bytes, .pitch = columns * element_bytes};
   int aligned = best.pitch & -best.pitch, banks = target->banks->read_bytes;
-  best.span = (aligned < banks ? aligned : banks) / CHUNK_BYTES;
+  // Narrow writes to short rows would all fall in one part of the banks, unless rows can trade
+  // places.
+  bool rows_trade = aligned == best.pitch && accesses[count - 1].bytes < CHUNK_BYTES;
+  best.span = (aligned < banks && !rows_trade ? aligned : banks) / CHUNK_BYTES;
   Pattern patterns[MAX_ACCESSES];
   count = count < MAX_ACCESSES ? count : MAX_ACCESSES;
   for (int n = 0; n < count; n++)
@@ -123,6 +126,10 @@ LdsLayout lds_layout(const Target *target, int columns, int element_bytes,
     for (int change = 0; change < SWIZZLED_ROW_BITS * from.span; change++) {
       LdsLayout candidate = from;
       candidate.masks[change / from.span] = change % from.span;
+      // A row's bit that the swizzle may flip must not itself move the row, or two rows could meet.
+      if ((best.pitch << change / from.span) < from.span * CHUNK_BYTES &&
+          change % from.span * CHUNK_BYTES >= best.pitch)
+        continue;
       int cost = layout_cost(&candidate, patterns, accesses, count);
       if (cost < best_cost) {
         best = candidate;

@@ -51,7 +51,7 @@ typedef struct LdsAccess {
   bool is_write;
 } LdsAccess;
 
-// Finds the masks that give these accesses the fewest bank conflicts.
+// Finds the masks that give these accesses the fewest bank conflicts. The write comes last.
 LdsLayout lds_layout(const Target *target, int columns, int element_bytes,
                      const LdsAccess *accesses, int count);
 int lds_swizzle(const LdsLayout *layout, int row);

@@ -163,11 +163,15 @@ static void choose_defaults(const Compilation *compilation, Forward *forward) {
     return;
   // Several small workgroups on a unit cover one another's barriers, first loads and last stores,
   // so a second stage must not crowd them out.
-  bool is_narrow = widest <= 64 && problem->element != ELEMENT_F32;
-  if (is_narrow)
-    s->waves_per_simd = target->wave_size == 64 ? 3 : 8;
-  int workgroups = s->waves_per_simd * SIMDS_PER_UNIT / s->waves;
-  if (2 * workgroups * forward_lds_bytes(forward) <= target->unit_lds_bytes)
+  int row_bytes = widest * forward->fragments.element_bytes;
+  bool is_replicated = forward->fragments.matrix->is_replicated;
+  int registers = row_bytes > 256 ? 256 : row_bytes > 128 || is_replicated ? 240 : 168;
+  s->waves_per_simd = target_waves_per_simd(target, registers, 0, s->waves);
+  int room = target->unit_lds_bytes / (s->waves_per_simd * SIMDS_PER_UNIT / s->waves);
+  // Without a skew to feed, a smaller tile costs little and frees registers.
+  if (!target->overlaps_matrix && s->tile_keys > 32 && 2 * forward_lds_bytes(forward) > room)
+    s->tile_keys /= 2;
+  if (2 * forward_lds_bytes(forward) <= room)
     s->stages = 2;
   s->direct = target->direct_load_bytes >= CHUNK_BYTES;
   s->skew = target->overlaps_matrix && problem->element != ELEMENT_F32;

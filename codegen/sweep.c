@@ -201,13 +201,15 @@ static void weigh_values(const Walk *walk, Val lds, int first) {
 static void use_tile(const Walk *walk, Val tile) {
   Kernel *k = walk->k;
   const Schedule *schedule = walk->schedule;
+  if (schedule->stages == 2 && !schedule->skew)
+    advance_tiles(walk, tile);
   for (int first = 0; first < schedule->tile_keys; first += schedule->step_keys) {
     Val step_key = plus(k, tile_key(walk, tile), first + key_lead(walk));
     Val *scores = multiply_keys(walk, key_stage(walk, tile), first);
     if (!schedule->skew)
       prepare_step(walk, scores, step_key);
     weigh_values(walk, value_stage(walk, tile), first);
-    if (first == 0 && schedule->stages == 2)
+    if (first == 0 && schedule->stages == 2 && schedule->skew)
       advance_tiles(walk, tile);
     if (schedule->skew)
       prepare_step(walk, scores, step_key);

@@ -97,7 +97,7 @@ static const Target targets[] = {
     {"gfx1151", rdna3_matrices, &crossed_banks, RDNA, .compute_units = 20},
     {"gfx1200", rdna4_matrices, &adjacent_banks, RDNA, .compute_units = 16},
     {"gfx1201", rdna4_matrices, &adjacent_banks, RDNA, .compute_units = 32},
-    {"gfx1250", gfx1250_matrices, &adjacent_banks, .wave_size = 32, .compute_units = 256, .dies = 1,
+    {"gfx1250", gfx1250_matrices, &wide_banks, .wave_size = 32, .compute_units = 256, .dies = 1,
      .lds_bytes = 163840, .unit_lds_bytes = 327680, .simd_registers = 1024, .register_granule = 16,
      .wave_slots = 16, .code_object_version = 5, .transcendental_slots = 1, .converts_bf16 = true},
 };

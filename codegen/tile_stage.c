@@ -99,8 +99,8 @@ Tile tile_create(const Tiling *t, Sheet sheet, Contraction contraction, int toke
       contraction == OVER_TOKENS && (tile.run_axis == AXIS_TOKEN || !reads_transpose);
   if (tile.is_transposed != (tile.run_axis == AXIS_TOKEN)) {
     tile.runs = f->chunk / 2;
-    // Shorter runs share the work among more waves, but memory prefers long ones.
-    if (patch_count(&tile) * 2 <= t->threads && t->threads > 256)
+    // Shorter runs, where that gives every wave a share.
+    if (patch_count(&tile) * 2 <= t->threads)
       tile.run_length /= 2;
     tile.piece = lesser(tile.piece, tile.run_length);
   }
