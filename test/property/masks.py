@@ -1,0 +1,129 @@
+# RUN: %python %s --graphs=90 --draws=3 --directory=%t
+"""Checks random masks against brute force: their bounds, their names, and the kernel's result."""
+
+import argparse
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from attn_library import Inputs, Module, from_storage, pass_names
+
+sys.path.append(str(Path(__file__).parent / "support"))
+from graphs import Graph
+
+GRAPHS_IN_A_FILE = 10
+
+
+def as_flags(ranges, count):
+    flags = np.zeros(count, bool)
+    for begin, end in ranges:
+        assert 0 <= begin <= count and 0 <= end <= count, "a bound lies outside the keys"
+        flags[begin:end] = True
+    return flags
+
+
+def check_names(graph, function):
+    assert function.attention_count() == 1, "not fused"
+    if any(mask.names is None for mask in graph.masks):
+        return 0
+    names, lengths = function.masks(0)
+    assert names == set().union(*(mask.names for mask in graph.masks)), f"named {names}"
+    assert lengths == set().union(*(mask.lengths for mask in graph.masks)), f"lengths {lengths}"
+    return 1
+
+
+def check_bounds(graph, function, inputs, visible, is_tight):
+    is_bounded = all(mask.is_bounded for mask in graph.masks)
+    for batch, query in np.ndindex(graph.batch, graph.queries):
+        ranges = function.row_keys(0, inputs, batch, query % graph.heads, query)
+        maybe, certain = (as_flags(r, graph.keys) for r in ranges)
+        truth, row = visible[batch, query], f"row {batch}, {query}: {ranges}"
+        assert not (truth & ~maybe).any(), f"a visible key is outside the bounds of {row}"
+        assert not (is_bounded and (certain & ~truth).any()), f"a hidden key is certain in {row}"
+        assert not is_tight or (maybe == certain).all(), f"loose bounds in {row}"
+
+
+def check_result(graph, got, want):
+    tolerance = 3e-2 if graph.element == "bf16" else 4e-3
+    np.testing.assert_allclose(np.float64(got), want, tolerance, tolerance, equal_nan=False)
+
+
+def run_kernel(graph, inputs, code_object):
+    directory = code_object.parent
+    command = ["attn-run", code_object, f"--func={graph.name}", f"--output={directory}/out.npy"]
+    for (name, (element, _)), array in zip(graph.arguments.items(), inputs.arrays, strict=True):
+        np.save(directory / name, array > 0 if element == "i1" else from_storage(element, array))
+        command.append(f"--input={directory}/{name}.npy")
+    device = os.environ.get("ATTN_TEST_DEVICE", "emu")
+    run = subprocess.run([*command, f"--device={device}"], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    return np.load(directory / "out.npy")
+
+
+def check_draw(graph, before, after, code_object):
+    arrays, is_moderate = graph.draw_inputs()
+    elements = [element for element, _ in graph.arguments.values()]
+    inputs, visible = Inputs(elements, list(arrays.values())), graph.visible(arrays)
+    is_tight = all(m.is_bounded and (is_moderate or not m.may_wrap) for m in graph.masks)
+    check_bounds(graph, after, inputs, visible, is_tight)
+
+    want = np.float64(before.interpret(inputs)[0])
+    is_empty = ~visible.any(axis=2)[:, None, :, None]
+    want = np.where(is_empty & np.isnan(want), 0, want)
+    is_dirty = is_tight and (graph.fill == "-inf" or not is_empty.any())
+    if is_dirty:
+        unseen = ~visible.any(axis=1)[:, None, :, None]
+        arrays |= {name: np.where(unseen, np.nan, arrays[name]) for name in "kv"}
+        inputs = Inputs(elements, list(arrays.values()))
+    check_result(graph, after.interpret(inputs)[0], want)
+    if code_object:
+        check_result(graph, run_kernel(graph, inputs, code_object), want)
+    return Counter(draws=1, tight=is_tight, extreme=not is_moderate, kernels=bool(code_object))
+
+
+def check_file(seeds, options):
+    graphs = [Graph(np.random.default_rng(seed), f"seed{seed}") for seed in seeds]
+    source, code_object = options.directory / "graphs.ir", None
+    source.write_text("".join(graph.build() for graph in graphs))
+    if options.arch:
+        code_object = options.directory / "graphs.hsaco"
+        arch = options.arch[seeds[0] // GRAPHS_IN_A_FILE % len(options.arch)]
+        command = ["attn-opt", source, "-o", code_object, f"--arch={arch}"]
+        run = subprocess.run(command, capture_output=True, text=True)
+        assert run.returncode == 0, run.stderr
+    before = Module(source.read_text()).functions()
+    after = Module(source.read_text()).run_passes(pass_names()).functions()
+    counts = Counter(graphs=len(graphs))
+    for graph, written, compiled in zip(graphs, before, after, strict=True):
+        try:
+            counts["named"] += check_names(graph, compiled)
+            for _ in range(options.draws):
+                counts += check_draw(graph, written, compiled, code_object)
+        except AssertionError as error:
+            print(f"FAILED {graph.name}: {error}", flush=True)
+            counts["failed"] += 1
+    return counts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0, help="of the first graph")
+    parser.add_argument("--graphs", type=int, required=True)
+    parser.add_argument("--draws", type=int, default=1, help="of inputs, for each graph")
+    parser.add_argument("--arch", nargs="*", default=["gfx942"], help="in turn; none for no kernels")
+    parser.add_argument("--directory", type=Path, required=True)
+    options = parser.parse_args()
+    options.directory.mkdir(exist_ok=True)
+    np.seterr(over="ignore")
+    seeds, counts = range(options.seed, options.seed + options.graphs), Counter()
+    for start in range(0, len(seeds), GRAPHS_IN_A_FILE):
+        counts += check_file(seeds[start : start + GRAPHS_IN_A_FILE], options)
+        if start % 500 == 0 or start + GRAPHS_IN_A_FILE >= len(seeds):
+            print(dict(counts), flush=True)
+    sys.exit(bool(counts["failed"]))
+
+
+main()
