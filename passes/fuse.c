@@ -138,7 +138,7 @@ static void build_region(Fuser *fuser, const Match *match, Builder *outer, Build
   Inliner inliner = {.builder = inner,
                      .stops_at = region_stops_at,
                      .data = fuser,
-                     .widens = true,
+
                      .known.arena = arena_create(fuser->pass->module->context)};
   inline_bind(&inliner, &match->score, build_scaled_score(&inliner, match));
   Value *results[2] = {cast_to(inner, inline_place(&inliner, &match->logit), ELEMENT_F32)};
@@ -214,7 +214,8 @@ static void absorb_loads(Fuser *fuser, Op *attention) {
     if (load->kind != OP_LOAD || !can_inline(load->attr.load.tensor))
       continue;
     Place place = place_of_load(pass->module, load->attr.load.tensor, load->attr.load.indices);
-    load->results->replacement = inline_place(&inliner, &place);
+    load->results->replacement =
+        cast_to(&b, inline_place(&inliner, &place), load->results->type->element);
   }
   block_sweep(pass, region);
   region_simplify(pass, attention);
@@ -268,8 +269,10 @@ void fuse_attention(Pass *pass) {
     else if (op->kind == OP_ATTENTION)
       absorb_loads(&fuser, op);
   }
-  block_sweep(pass, body);
-  block_rewrite(pass, body, fold);
+  if (body->ops.count > old.ops.count) {
+    block_sweep(pass, body);
+    block_rewrite(pass, body, fold);
+  }
   ValueTable uses = count_uses(pass);
   for (size_t n = 0; n < body->ops.count; n++) {
     Op *op = body->ops.items[n];

@@ -11,17 +11,18 @@ static Module *module_of(const Inliner *inliner) {
   return inliner->builder->function->module;
 }
 
-static Element held_as(const Inliner *inliner, Element element) {
-  bool is_half = element == ELEMENT_F16 || element == ELEMENT_BF16;
-  return inliner->widens && is_half ? ELEMENT_F32 : element;
-}
-
 static Value *hold(const Inliner *inliner, Value *scalar) {
-  return cast_to(inliner->builder, scalar, held_as(inliner, scalar->type->element));
+  return element_is_half(scalar->type->element) ? build_cast(inliner->builder, scalar, ELEMENT_F32)
+                                                : scalar;
 }
 
 static Value *load(const Inliner *inliner, const Place *place) {
-  return hold(inliner, build_load(inliner->builder, place->tensor, place->index));
+  Scalar value;
+  if (!place_constant(module_of(inliner), place, &value))
+    return hold(inliner, build_load(inliner->builder, place->tensor, place->index));
+  Element element = place->tensor->type->element;
+  element = element_is_half(element) ? ELEMENT_F32 : element;
+  return build_splat(inliner->builder, type_get(module_of(inliner), element, 0, NULL), value);
 }
 
 static Value *inline_elementwise(Inliner *inliner, const Place *place) {
@@ -71,8 +72,7 @@ Value *inline_op(Inliner *inliner, const Place *place) {
   if (op_is_elementwise(op))
     return inline_elementwise(inliner, place);
   if (op->kind == OP_CONSTANT)
-    return build_splat(b, type_get(module_of(inliner), held_as(inliner, element), 0, NULL),
-                       op->attr.constant.splat);
+    return load(inliner, place);
   if (op->kind == OP_IOTA || op->kind == OP_INDEX)
     return build_index(b, element,
                        op->kind == OP_IOTA ? place->index[op->attr.axis] : op->attr.expr);

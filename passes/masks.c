@@ -131,7 +131,7 @@ static void try_clause(Matcher *m, unsigned atoms, unsigned hiding) {
   if (!hides_more(m, clause))
     return;
   // A clause with a needless atom is only here because the shorter one did not fit.
-  for (unsigned bit = 1; bit <= atoms; bit *= 2)
+  for (unsigned bit = 1; bit < atoms && atoms & (atoms - 1); bit *= 2)
     if ((atoms & bit) && hides_more(m, &(Clause){.atoms = atoms & ~bit, .hiding = hiding & ~bit}))
       return;
   for (int k = 0; k < m->p.atom_count; k++)

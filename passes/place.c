@@ -1,6 +1,8 @@
 // Following an element back through views, and turning the indices of gathers into expressions.
 #include "passes/place.h"
 
+#include "passes/integer.h"
+
 #include <string.h>
 
 Place place_of(Module *module, Value *tensor) {
@@ -36,6 +38,21 @@ static const Expr *place_position(ExprPool *pool, const Place *place) {
   return position;
 }
 
+bool place_constant(Module *module, const Place *place, Scalar *value) {
+  const Op *op = defined_by(place->tensor, OP_CONSTANT);
+  if (!op)
+    return false;
+  *value = op->attr.constant.splat;
+  if (!op->attr.constant.data)
+    return true;
+  const Expr *position = place_position(module->exprs, place);
+  const Expr *count = type_element_count(module->exprs, place->tensor->type);
+  if (!expr_is_constant(position) || position->number < 0 || position->number >= count->number)
+    return false;
+  *value = scalar_load(place->tensor->type->element, op->attr.constant.data, position->number);
+  return true;
+}
+
 Place place_operand(Module *module, const Place *place, int operand) {
   Place result = {.tensor = place->tensor->op->operands[operand]};
   const Type *type = result.tensor->type;
@@ -54,7 +71,7 @@ Place place_term(Module *module, const Place *place, int operand, const Expr *te
 }
 
 // How many ops the indices of one gather may be traced through.
-enum { INDEX_OPS = 64 };
+enum { INDEX_OPS = 128 };
 
 typedef struct IndexReader {
   Module *module;
@@ -66,25 +83,44 @@ static bool step(IndexReader *reader, Place *place);
 
 static const Expr *read_load(void *data, const Expr *leaf) {
   IndexReader *reader = data;
-  if (leaf->kind != EXPR_LOAD || !leaf->tensor->op || !can_inline(leaf->tensor))
+  if (leaf->kind != EXPR_LOAD || !leaf->tensor->op)
     return NULL;
   return read_integer(reader, place_of_load(reader->module, leaf->tensor, leaf->operands));
 }
 
+// Exporters flatten the coordinates of a gather by a sum over a short axis.
+static const Expr *read_short_sum(IndexReader *reader, const Place *place) {
+  ExprPool *pool = reader->module->exprs;
+  const Op *op = place->tensor->op;
+  const Expr *extent = op->operands[0]->type->dims[op->attr.reduce.axis];
+  if (op->attr.reduce.reduction != REDUCE_SUM || !expr_is_constant(extent) ||
+      extent->number > MAX_RANK)
+    return NULL;
+  const Expr *sum = expr_constant(pool, 0);
+  for (int k = 0; k < extent->number; k++) {
+    Place term = place_term(reader->module, place, 0, expr_constant(pool, k));
+    sum = expr_add(pool, sum, read_integer(reader, term));
+  }
+  return sum;
+}
+
 static const Expr *read_arithmetic(IndexReader *reader, const Place *place) {
   const Op *op = place->tensor->op;
+  if (op->kind == OP_REDUCE)
+    return read_short_sum(reader, place);
   if (op->kind == OP_IOTA)
     return place->index[op->attr.axis];
   if (op->kind == OP_INDEX)
     return op->attr.expr;
-  if (splat_of(place->tensor))
-    return expr_constant(reader->module->exprs, splat_of(place->tensor)->i);
-  if (!op_is_elementwise(op) || op->operand_count > 2 || value_is_float(op->operands[0]))
+  Scalar value;
+  if (place_constant(reader->module, place, &value))
+    return expr_constant(reader->module->exprs, value.i);
+  if (!op_is_elementwise(op) || value_is_float(op->operands[0]))
     return NULL;
-  const Expr *x[2] = {0};
+  const Expr *x[3] = {0};
   for (int k = 0; k < op->operand_count; k++)
     x[k] = read_integer(reader, place_operand(reader->module, place, k));
-  return integer_op_expr(reader->module->exprs, op->kind, x);
+  return integer_op_expr(reader->module->exprs, op, x);
 }
 
 static const Expr *read_integer(IndexReader *reader, Place place) {
@@ -93,43 +129,10 @@ static const Expr *read_integer(IndexReader *reader, Place place) {
   }
   Element element = place.tensor->type->element;
   const Expr *e = NULL;
-  if (reader->ops_left > 0 && place.tensor->op && element != ELEMENT_I1)
+  if (reader->ops_left > 0 && place.tensor->op)
     e = read_arithmetic(reader, &place);
-  if (e && e->weight <= EXPR_MAX_WEIGHT)
-    return expr_wrap(pool, e, element_info[element].bits);
-  return expr_load(pool, place.tensor, place.index);
-}
-
-static const Expr *truncated_quotient(ExprPool *pool, const Expr *a, const Expr *b) {
-  if (b->min < 1 || (a->min == INT64_MIN))
-    return NULL;
-  const Expr *of_negative = expr_scale(pool, expr_div(pool, expr_scale(pool, a, -1), b), -1);
-  return expr_select(pool, a, expr_div(pool, a, b), of_negative);
-}
-
-const Expr *integer_op_expr(ExprPool *pool, OpKind kind, const Expr *const *operands) {
-  const Expr *const *x = operands;
-  bool is_shift = kind == OP_SHL || kind == OP_SHR;
-  // Below 8, a count is the same modulo any width.
-  if (is_shift && (!expr_is_constant(x[1]) || x[1]->number < 0 || x[1]->number >= 8))
-    return NULL;
-  switch (kind) {
-  case OP_CAST: return x[0];
-  case OP_NEG: return expr_scale(pool, x[0], -1);
-  case OP_ABS: return expr_max(pool, x[0], expr_scale(pool, x[0], -1));
-  case OP_ADD: return expr_add(pool, x[0], x[1]);
-  case OP_SUB: return expr_sub(pool, x[0], x[1]);
-  case OP_MUL:
-    if ((uint64_t)x[0]->weight * x[1]->weight > EXPR_MAX_WEIGHT)
-      return NULL;
-    return expr_mul(pool, x[0], x[1]);
-  case OP_DIV: return truncated_quotient(pool, x[0], x[1]);
-  case OP_MIN: return expr_min(pool, x[0], x[1]);
-  case OP_MAX: return expr_max(pool, x[0], x[1]);
-  case OP_SHL: return expr_scale(pool, x[0], INT64_C(1) << x[1]->number);
-  case OP_SHR: return expr_div(pool, x[0], expr_constant(pool, INT64_C(1) << x[1]->number));
-  default: return NULL;
-  }
+  e = e && e->weight <= EXPR_MAX_WEIGHT ? wrapped_to(pool, e, element) : NULL;
+  return e ? e : expr_load(pool, place.tensor, place.index);
 }
 
 static bool step_into_concat(ExprPool *pool, Place *place) {

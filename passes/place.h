@@ -22,6 +22,9 @@ bool place_reads(const Place *place, int variable);
 // Whether reading the place for every index of `shape` reads its tensor in order.
 bool place_is_reshape(Module *module, const Place *place, const Type *shape);
 
+// Whether the element is known, and then its value.
+bool place_constant(Module *module, const Place *place, Scalar *value);
+
 // What the elementwise op that gives this element reads from its operand.
 Place place_operand(Module *module, const Place *place, int operand);
 // What the reduce or matmul that gives this element reads from its operand for term `term`.
@@ -39,16 +42,12 @@ Value *build_place_view(Builder *b, const Place *place, int rank, const Expr *co
 // The same, but a reshape where that will do.
 Value *build_place_tensor(Builder *b, const Place *place, const Type *shape);
 
-// An integer op's result before it wraps to its type, or NULL if no expression gives that.
-const Expr *integer_op_expr(ExprPool *pool, OpKind kind, const Expr *const *operands);
-
-// Computes elements in a region, as scalar ops and loads.
+// Computes elements in a region, as scalar ops and loads. An f16 or bf16 is held in an f32.
 typedef struct Inliner {
   Builder *builder;
   // Whether to load this element although it could be computed.
   bool (*stops_at)(const struct Inliner *inliner, const Place *place);
   void *data;
-  bool widens; // f16 and bf16 values are held in f32
   Table known; // from a Place to its scalar
   int spent;   // the ops looked at so far
   int depth;

@@ -113,7 +113,11 @@ static void plan_results(Planner *planner) {
         plan_of(planner, result)->is_kept = true;
       continue;
     }
-    if (!result->op || result->op->kind == OP_CONSTANT || plan_of(planner, result)->is_needed) {
+    bool would_round_for_others = element_is_half(result->type->element) && result->op &&
+                                  !result->op->region &&
+                                  *VALUE_ENTRY(&planner->uses, uint32_t, result) > 1;
+    if (!result->op || result->op->kind == OP_CONSTANT || would_round_for_others ||
+        plan_of(planner, result)->is_needed) {
       Builder b = builder_at_end(function, function->location);
       result = build_broadcast(&b, result, result->type->rank, result->type->dims);
       function->body.results.items[n] = result;
@@ -168,6 +172,14 @@ static void need_operands(Planner *planner, const Op *op) {
     plan_of(planner, op->operands[k])->is_needed = true;
 }
 
+// A value is the same whether it is stored or computed again, since neither rounds it.
+static void widen_temporary(Planner *planner, const Op *op) {
+  const Type *type = op->results->type;
+  bool is_rounded = op->kind == OP_CAST || op->kind == OP_CONSTANT;
+  if (element_is_half(type->element) && !is_rounded && !plan_of(planner, op->results)->is_needed)
+    op->results->type = type_get(planner->pass->module, ELEMENT_F32, type->rank, type->dims);
+}
+
 static void plan_op(Planner *planner, const Op *op) {
   if (op->region || plan_of(planner, op->results)->is_kept) {
     need_operands(planner, op);
@@ -176,6 +188,7 @@ static void plan_op(Planner *planner, const Op *op) {
   Reading reading = plan_of(planner, op->results)->reading;
   if (must_store(planner, op)) {
     plan_of(planner, op->results)->is_stored = true;
+    widen_temporary(planner, op);
     reading = (Reading){.kernel = op->results, .access = ++planner->last_access};
   }
   for (int k = 0; k < op->operand_count; k++) {
@@ -202,12 +215,12 @@ static Map reduction_of(const Op *op) {
   return (Map){REDUCE_NONE, NULL};
 }
 
-static Value *inline_term(Inliner *inliner, const Place *place, const Expr *term) {
+static Value *inline_term(Inliner *inliner, const Place *place, const Expr *term, Element element) {
   Builder *b = inliner->builder;
   Value *product = NULL;
   for (int k = 0; k < place->tensor->op->operand_count; k++) {
     Place source = place_term(b->function->module, place, k, term);
-    Value *factor = cast_to(b, inline_place(inliner, &source), place->tensor->type->element);
+    Value *factor = cast_to(b, inline_place(inliner, &source), element);
     product = product ? build_binary(b, OP_MUL, product, factor) : factor;
   }
   return product;
@@ -231,8 +244,9 @@ static void build_kernel(Planner *planner, Value *value) {
                      .known.arena = arena_create(module->context)};
   Value *element =
       map.extent
-          ? inline_term(&inliner, &place, expr_index(module->exprs, value->type->rank, map.extent))
-          : inline_op(&inliner, &place);
+          ? inline_term(&inliner, &place, expr_index(module->exprs, value->type->rank, map.extent),
+                        value->type->element)
+          : cast_to(&inner, inline_op(&inliner, &place), value->type->element);
   arena_destroy(inliner.known.arena);
   value->replacement = build_yield(&b, kernel, &element, 1);
   region_simplify(planner->pass, kernel);

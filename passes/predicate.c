@@ -2,7 +2,6 @@
 #include "passes/predicate.h"
 
 #include "passes/bounds.h"
-#include "passes/place.h"
 
 #include <math.h>
 
@@ -93,8 +92,8 @@ static const Expr *in_type(const Predicates *p, const Op *op, const Expr *e) {
   if (!e || e->weight > MAX_INTEGER_WEIGHT)
     return NULL;
   bool is_from_float = op->operand_count && value_is_float(op->operands[op->operand_count - 1]);
-  if (!value_is_float(op->results) && !is_from_float)
-    return expr_wrap(p->pool, e, element_info[element].bits);
+  if (element == ELEMENT_I1 || !(value_is_float(op->results) || is_from_float))
+    return wrapped_to(p->pool, e, element);
   const Expr *actual = with_clips(p, e);
   int64_t limit = value_is_float(op->results) ? whole_limit(element) : element_max(element);
   return actual->min >= -limit && actual->max <= limit ? e : NULL;
@@ -117,19 +116,6 @@ static bool as_order(const Op *op, Comparison *comparison) {
   return true;
 }
 
-// A comparison that does not read the key, as 0 or 1, for a select between two bounds.
-static const Expr *order_expr(const Predicates *p, const Op *op, const Expr *const *x) {
-  Comparison order;
-  if (!as_order(op, &order) || expr_reads(x[0], SCORE_KEY) || expr_reads(x[1], SCORE_KEY))
-    return NULL;
-  bool is_less = order.left != op->operands[0];
-  const Expr *distance = signed_distance(p->pool, x[is_less], x[!is_less]);
-  if (!distance || distance->weight > MAX_INTEGER_WEIGHT)
-    return NULL;
-  return expr_select(p->pool, expr_offset(p->pool, distance, -order.is_strict),
-                     expr_constant(p->pool, 1), expr_constant(p->pool, 0));
-}
-
 static const Expr *op_expr(const Predicates *p, const Op *op, const Integer *const *operands) {
   if (op->kind == OP_CONSTANT)
     return constant_expr(p, op);
@@ -141,15 +127,11 @@ static const Expr *op_expr(const Predicates *p, const Op *op, const Integer *con
   for (int k = 0; k < op->operand_count; k++)
     if (!(x[k] = operands[k]->expr))
       return NULL;
-  if (op->results->type->element == ELEMENT_I1)
-    return order_expr(p, op, x);
   if (op->kind == OP_INDEX)
     return in_type(p, op, op->attr.expr);
-  if (op->kind == OP_SELECT)
-    return in_type(p, op, expr_select(p->pool, expr_offset(p->pool, x[0], -1), x[1], x[2]));
   if (op->kind == OP_DIV && value_is_float(op->results))
     return NULL;
-  return in_type(p, op, integer_op_expr(p->pool, op->kind, x));
+  return in_type(p, op, integer_op_expr(p->pool, op, x));
 }
 
 static bool solve_equality(Predicates *p, const Op *op, const Expr *x, const Expr *y,

@@ -4,13 +4,10 @@
 #ifndef ATTN_PASSES_PREDICATE_H
 #define ATTN_PASSES_PREDICATE_H
 
+#include "passes/integer.h"
 #include "passes/rewrite.h"
 
 enum { MAX_ATOMS = 10, MAX_CLIPS = 64 };
-
-// Integers are held within this on their way to a bound, which is far beyond any key, and leaves
-// room to add a few of them.
-#define FAR (INT64_C(1) << 60)
 
 // left > right, or left >= right.
 typedef struct Comparison {
@@ -71,8 +68,6 @@ const Expr *with_clips(const Predicates *p, const Expr *e);
 // Whether this load, or stand-in, is a sequence length.
 bool as_length(const Predicates *p, const Expr *e, SequenceLength *length);
 
-// x - y, or something with the same sign that cannot overflow; NULL if there is none.
-const Expr *signed_distance(ExprPool *pool, const Expr *x, const Expr *y);
 // Solves a comparison of the integers x and y. Fails, and adds no atom, if it cannot.
 bool solve_comparison(Predicates *p, Comparison comparison, const Expr *x, const Expr *y,
                       Location location, Truth *truth);

@@ -98,19 +98,42 @@ static Value *without_max(Builder *b, Value *y, int axis, Place *max) {
   return cast_to(b, build_place_tensor(b, &x, y->type), y->type->element);
 }
 
-// The op's result, given that its element is `place` in a tensor like the place's own.
-static Value *as_result(Builder *b, const Op *op, Value *tensor, Place place) {
+// Stands for a value whose element is at `place`, but in `tensor` and not in the place's own.
+static Value *as_value(Builder *b, const Value *value, Value *tensor, Place place) {
   place.tensor = tensor;
-  return cast_to(b, build_place_tensor(b, &place, op->results->type), op->results->type->element);
+  return cast_to(b, build_place_tensor(b, &place, value->type), value->type->element);
+}
+
+// The division may come after the product with V.
+static Value *raise_late_quotient(Builder *b, const Op *op, const Place *top, const Place *bottom) {
+  Module *module = module_of(b);
+  const Op *matmul = top->tensor->op;
+  const Type *left = matmul->operands[0]->type;
+  const Expr *term = expr_index(module->exprs, TERM, left->dims[left->rank - 1]);
+  for (int side = 0; side < 2; side++) {
+    Place weight = place_behind_casts(module, place_term(module, top, side, term));
+    Place weights = place_behind_casts(module, place_of(module, matmul->operands[side]));
+    bool is_exp = defined_by(weight.tensor, OP_EXP) && weights.tensor == weight.tensor;
+    int axis = is_exp ? row_axis(module, bottom, REDUCE_SUM, &weight) : -1;
+    if (axis < 0)
+      continue;
+    Value *x[] = {matmul->operands[0], matmul->operands[1]};
+    x[side] = as_value(b, x[side], build_softmax(b, weight.tensor->op->operands[0], axis), weights);
+    return as_value(b, op->results, build_matmul(b, x[0], x[1], top->tensor->type->element), *top);
+  }
+  return NULL;
 }
 
 static Value *raise_quotient(Builder *b, const Op *op, const Place *top, const Place *bottom) {
+  if (defined_by(top->tensor, OP_MATMUL))
+    return raise_late_quotient(b, op, top, bottom);
+
   if (!defined_by(top->tensor, OP_EXP))
     return NULL;
   int axis = row_axis(module_of(b), bottom, REDUCE_SUM, top);
   if (axis < 0)
     return NULL;
-  return as_result(b, op, build_softmax(b, top->tensor->op->operands[0], axis), *top);
+  return as_value(b, op->results, build_softmax(b, top->tensor->op->operands[0], axis), *top);
 }
 
 static Value *raise_product(Builder *b, const Op *op, const Place *factors) {
@@ -134,7 +157,7 @@ static Value *raise_log(Builder *b, const Op *op, const Place *sum) {
     return NULL;
   row.terms.index[row.axis] = expr_constant(module->exprs, 0);
   Value *y = row.terms.tensor->op->operands[0];
-  return as_result(b, op, build_reduce(b, REDUCE_LOGSUMEXP, y, row.axis), row.terms);
+  return as_value(b, op->results, build_reduce(b, REDUCE_LOGSUMEXP, y, row.axis), row.terms);
 }
 
 static Value *raise_shifted_lse(Builder *b, const Op *op, const Place *addends) {
@@ -152,7 +175,8 @@ static Value *raise_shifted_lse(Builder *b, const Op *op, const Place *addends) 
         expr_substitute(module->exprs, max.index[axis], addends[k].index, x->type->rank);
   if (!place_equals(&max, &addends[1 - k]))
     return NULL;
-  return as_result(b, op, build_reduce(b, REDUCE_LOGSUMEXP, x, lse->attr.reduce.axis), addends[k]);
+  return as_value(b, op->results, build_reduce(b, REDUCE_LOGSUMEXP, x, lse->attr.reduce.axis),
+                  addends[k]);
 }
 
 static Value *raise_exp(Builder *b, const Op *op, const Place *exponent) {
@@ -164,8 +188,8 @@ static Value *raise_exp(Builder *b, const Op *op, const Place *exponent) {
   int axis = row_axis(module, &lse, REDUCE_LOGSUMEXP, &y);
   if (axis < 0)
     return NULL;
-  return as_result(b, op, build_softmax(b, cast_to(b, y.tensor, lse.tensor->type->element), axis),
-                   y);
+  return as_value(b, op->results,
+                  build_softmax(b, cast_to(b, y.tensor, lse.tensor->type->element), axis), y);
 }
 
 // Whether the op might be the last of a spelling. Most ops are spared the work on indices.
@@ -178,8 +202,8 @@ static bool is_near_reduction(const Op *op) {
       source = source->operands[0]->op;
     }
     OpKind kind = source ? source->kind : OP_CONSTANT;
-    if (op->kind == OP_EXP ? kind == OP_SUB || kind == OP_ADD
-                           : kind == OP_REDUCE || (kind == OP_EXP && op->kind != OP_ADD))
+    bool is_weighted = (kind == OP_EXP || kind == OP_MATMUL) && op->kind != OP_ADD;
+    if (op->kind == OP_EXP ? kind == OP_SUB || kind == OP_ADD : kind == OP_REDUCE || is_weighted)
       return true;
   }
   return false;

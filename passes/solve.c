@@ -21,20 +21,6 @@ static bool reads_key(const Expr *e) {
   return expr_reads(e, SCORE_KEY);
 }
 
-static bool is_within(const Expr *e, int64_t limit) {
-  return e->min >= -limit && e->max <= limit;
-}
-
-static const Expr *held_within(ExprPool *pool, const Expr *e, int64_t limit) {
-  return expr_clamp(pool, e, expr_constant(pool, -limit), expr_constant(pool, limit));
-}
-
-const Expr *signed_distance(ExprPool *pool, const Expr *x, const Expr *y) {
-  if (!is_within(x, FAR - 1) && !is_within(y, FAR - 1))
-    return NULL;
-  return expr_sub(pool, held_within(pool, x, FAR), held_within(pool, y, FAR));
-}
-
 // The terms of e that read the key.
 static const Expr *key_part(ExprPool *pool, const Expr *e) {
   if (e->kind != EXPR_SUM)
@@ -168,6 +154,8 @@ static bool solve_quotient(Solver *s, const Expr *e, const Expr *least, Truth *t
   const Expr *divisor = expr_max(pool, e->operands[1], expr_constant(pool, 1));
   if (reads_key(divisor) || !is_within(e, FAR))
     return false;
+  if (least->max <= e->min || least->min > e->max)
+    return solve_atom(s, false, expr_constant(pool, least->min > e->max ? -1 : 0), truth);
   if (!is_within(expr_mul(pool, least, divisor), FAR))
     least = expr_clamp(pool, least, expr_constant(pool, e->min), expr_constant(pool, e->max + 1));
   return solve(s, e->operands[0], expr_mul(pool, least, divisor), truth);

@@ -41,7 +41,12 @@ static Value *build_with(Builder *b, OpKind kind, Value *x, int64_t number) {
   return build_binary(b, kind, x, build_integer(b, x->type->element, number));
 }
 
-// Ranges: first + the sum of step * index over the axes.
+// Ranges: a first value, plus a term for each axis.
+
+// step * (index / run % period), as in 0 0 1 1 2 2 0 0 1 1 2 2.
+typedef struct Term {
+  int64_t step, run, period;
+} Term;
 
 static bool integer_at(const Grid *grid, int64_t position, int64_t *number) {
   Scalar value = element_at(grid, position);
@@ -56,44 +61,61 @@ static bool integer_at(const Grid *grid, int64_t position, int64_t *number) {
   return (double)*number == value.f;
 }
 
-static bool fit_range(const Grid *grid, int64_t *first, int64_t *steps) {
+static bool guess_term(const Grid *grid, int axis, int64_t first, Term *term) {
+  int64_t dim = grid->dims[axis], stride = grid->strides[axis], value = first;
+  *term = (Term){.run = 1, .period = 1};
+  while (term->run < dim && same_elements(grid, 0, term->run * stride, 1))
+    term->run++;
+  for (; term->period * term->run < dim; term->period++) {
+    if (!integer_at(grid, term->period * term->run * stride, &value))
+      return false;
+    term->step = term->period == 1 ? value - first : term->step;
+    if (value != first + term->period * term->step)
+      break;
+  }
+  // Two uneven runs are better read as a shape.
+  return term->period > 2 || dim % (term->run * term->period) == 0;
+}
+
+static bool fit_range(const Grid *grid, int64_t *first, Term *terms) {
   int rank = grid->type->rank;
   if (grid->type->element == ELEMENT_I1 || !integer_at(grid, 0, first))
     return false;
-  for (int k = 0; k < rank; k++) {
-    if (!integer_at(grid, grid->dims[k] > 1 ? grid->strides[k] : 0, &steps[k]))
+  for (int k = 0; k < rank; k++)
+    if (!guess_term(grid, k, *first, &terms[k]))
       return false;
-    steps[k] -= *first;
-  }
-  int64_t index[MAX_RANK] = {0}, expected = *first, actual;
   for (int64_t position = 0; position < grid->count; position++) {
+    int64_t expected = *first, actual;
+    for (int k = 0; k < rank; k++)
+      if (terms[k].step)
+        expected += position / grid->strides[k] % grid->dims[k] / terms[k].run % terms[k].period *
+                    terms[k].step;
     if (!integer_at(grid, position, &actual) || actual != expected)
       return false;
-    int k = rank - 1;
-    for (; k > 0 && index[k] == grid->dims[k] - 1; k--) {
-      expected -= index[k] * steps[k];
-      index[k] = 0;
-    }
-    index[k]++;
-    expected += steps[k];
   }
   return true;
 }
 
 static Value *raise_range(Builder *b, const Grid *grid) {
-  int64_t first, steps[MAX_RANK];
-  if (!fit_range(grid, &first, steps))
+  int64_t first;
+  Term terms[MAX_RANK];
+  if (!fit_range(grid, &first, terms))
     return NULL;
-  Element element = grid->type->element,
-          counter = element_info[element].is_float ? ELEMENT_I32 : element;
+  Element counter = grid->type->element == ELEMENT_I64 ? ELEMENT_I64 : ELEMENT_I32;
   Value *sum = build_integer(b, counter, first);
-  for (int k = 0; k < grid->type->rank; k++)
-    if (steps[k]) {
-      int64_t step = scalar_round(counter, (Scalar){.i = steps[k]}).i;
-      sum = build_binary(b, OP_ADD, sum,
-                         build_with(b, OP_MUL, build_axis(b, grid, counter, k), step));
+  for (int k = 0; k < grid->type->rank; k++) {
+    const Term *term = &terms[k];
+    if (!term->step)
+      continue;
+    Value *count = build_with(b, OP_DIV, build_axis(b, grid, counter, k), term->run);
+    if (term->run * term->period < grid->dims[k]) {
+      Value *rounds = build_with(b, OP_DIV, count, term->period);
+      count = build_binary(b, OP_SUB, count, build_with(b, OP_MUL, rounds, term->period));
     }
-  return cast_to(b, sum, element);
+    int64_t step = scalar_round(counter, (Scalar){.i = term->step}).i;
+    sum = build_binary(b, OP_ADD, sum, build_with(b, OP_MUL, count, step));
+  }
+  return cast_to(b, sum, grid->type->element);
 }
 
 // Shapes: tables of two values, in which one fills the columns between two edges in each row.

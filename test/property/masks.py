@@ -26,7 +26,6 @@ def as_flags(ranges, count):
 
 
 def check_names(graph, function):
-    assert function.attention_count() == 1, "not fused"
     if any(mask.names is None for mask in graph.masks):
         return 0
     names, lengths = function.masks(0)
@@ -36,7 +35,7 @@ def check_names(graph, function):
 
 
 def check_bounds(graph, function, inputs, visible, is_tight):
-    is_bounded = all(mask.is_bounded for mask in graph.masks)
+    is_bounded = graph.keys > 1 and all(mask.is_bounded for mask in graph.masks)
     for batch, query in np.ndindex(graph.batch, graph.queries):
         ranges = function.row_keys(0, inputs, batch, query % graph.heads, query)
         maybe, certain = (as_flags(r, graph.keys) for r in ranges)
@@ -68,12 +67,20 @@ def check_draw(graph, before, after, code_object):
     elements = [element for element, _ in graph.arguments.values()]
     inputs, visible = Inputs(elements, list(arrays.values())), graph.visible(arrays)
     is_tight = all(m.is_bounded and (is_moderate or not m.may_wrap) for m in graph.masks)
-    check_bounds(graph, after, inputs, visible, is_tight)
+    counts = Counter(draws=1, extreme=not is_moderate, kernels=bool(code_object))
+    # With one key, or none visible, a mask may have folded away along with the whole softmax.
+    if graph.keys > 1 and visible.any():
+        assert after.attention_count() == 1, "not fused"
+        counts["named"] += check_names(graph, after)
+    if after.attention_count():
+        is_tight &= graph.keys > 1 and bool(visible.any())
+        check_bounds(graph, after, inputs, visible, is_tight)
+        counts["tight"] += is_tight
 
     want = np.float64(before.interpret(inputs)[0])
     is_empty = ~visible.any(axis=2)[:, None, :, None]
     want = np.where(is_empty & np.isnan(want), 0, want)
-    is_dirty = is_tight and (graph.fill == "-inf" or not is_empty.any())
+    is_dirty = is_tight and after.attention_count() and (graph.fill == "-inf" or not is_empty.any())
     if is_dirty:
         unseen = ~visible.any(axis=1)[:, None, :, None]
         arrays |= {name: np.where(unseen, np.nan, arrays[name]) for name in "kv"}
@@ -81,7 +88,7 @@ def check_draw(graph, before, after, code_object):
     check_result(graph, after.interpret(inputs)[0], want)
     if code_object:
         check_result(graph, run_kernel(graph, inputs, code_object), want)
-    return Counter(draws=1, tight=is_tight, extreme=not is_moderate, kernels=bool(code_object))
+    return counts
 
 
 def check_file(seeds, options):
@@ -99,7 +106,6 @@ def check_file(seeds, options):
     counts = Counter(graphs=len(graphs))
     for graph, written, compiled in zip(graphs, before, after, strict=True):
         try:
-            counts["named"] += check_names(graph, compiled)
             for _ in range(options.draws):
                 counts += check_draw(graph, written, compiled, code_object)
         except AssertionError as error:
@@ -113,7 +119,9 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first graph")
     parser.add_argument("--graphs", type=int, required=True)
     parser.add_argument("--draws", type=int, default=1, help="of inputs, for each graph")
-    parser.add_argument("--arch", nargs="*", default=["gfx942"], help="in turn; none for no kernels")
+    parser.add_argument(
+        "--arch", nargs="*", default=["gfx942"], help="in turn; none for no kernels"
+    )
     parser.add_argument("--directory", type=Path, required=True)
     options = parser.parse_args()
     options.directory.mkdir(exist_ok=True)

@@ -75,7 +75,9 @@ context = call(
 
 
 def pass_names():
-    return [call("pass_name", c.c_char_p, k).decode() for k in range(call("pass_count", c.c_size_t))]
+    return [
+        call("pass_name", c.c_char_p, k).decode() for k in range(call("pass_count", c.c_size_t))
+    ]
 
 
 def to_storage(element, values):

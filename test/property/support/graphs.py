@@ -47,7 +47,10 @@ class Graph:
         self.queries = self.pick(1, 1, 2, 5, 17, 40, 70)
         self.keys = self.pick(1, 3, 16, 33, 70, 70, 140, 140, 300)
         self.depth, self.width = self.pick((16, 16), (32, 32), (8, 24), (64, 64), (5, 3))
-        self.element, self.integer = self.pick("f16", "f16", "bf16", "f32"), self.pick("i32", "i32", "i64")
+        self.element, self.integer = (
+            self.pick("f16", "f16", "bf16", "f32"),
+            self.pick("i32", "i32", "i64"),
+        )
         self.is_dynamic = self.chance(0.2)
         self.fill = self.pick("-inf", "-inf", "-inf", "-12288.0", LOWEST[self.element])
         self.arguments = {
@@ -109,7 +112,10 @@ class Graph:
     def length(self):
         """A sequence length, and its (input, clip)."""
         name, clip = self.pick("n", "n", "m"), self.pick(None, None, (2, 40), (-3, 200), (9, 9))
-        value = self.emit(f"reshape %{name} [{self.batch}, 1, 1, 1]", lambda inputs: inputs[name].reshape(-1, 1, 1, 1))
+        value = self.emit(
+            f"reshape %{name} [{self.batch}, 1, 1, 1]",
+            lambda inputs: inputs[name].reshape(-1, 1, 1, 1),
+        )
         if self.chance(0.3):
             ones = self.table(self.array([1, 1][: self.batch]).reshape(-1, 1, 1, 1), self.integer)
             value = self.op("mul", ones, value)
@@ -152,7 +158,12 @@ class Graph:
         has_query &= self.is_dynamic or self.queries > 1
         name = "sliding_window" if relation == "ge" else "causal" if has_query else "kv_cache"
         is_named = (has_query or has_length) and (self.is_dynamic or self.keys > 1)
-        return Mask(keep, {name} if is_named else set(), lengths if is_named else set(), may_wrap=bool(moved))
+        return Mask(
+            keep,
+            {name} if is_named else set(),
+            lengths if is_named else set(),
+            may_wrap=bool(moved),
+        )
 
     def unnamed_mask(self):
         i, j, size = self.index(2), self.index(3), self.number(self.pick(2, 4, 16, 25))
@@ -174,7 +185,9 @@ class Graph:
 
     def table_mask(self):
         i, j = np.ogrid[: self.queries, : self.keys]
-        keep = self.pick(j <= i + 2, (j <= i) & (j > i - 9), j // 8 == i // 8, j <= np.maximum(i, 6))
+        keep = self.pick(
+            j <= i + 2, (j <= i) & (j > i - 9), j // 8 == i // 8, j <= np.maximum(i, 6)
+        )
         is_bounded = self.chance(0.6)
         if not is_bounded:
             keep.flat[self.rng.integers(keep.size)] ^= True
@@ -193,7 +206,9 @@ class Graph:
                 lambda: self.number(constant),
             )()
         x = self.random_integer(depth - 1)
-        op = self.pick("add", "add", "sub", "sub", "min", "max", "mul", "div", "neg", "abs", "narrow", "select")
+        op = self.pick(
+            "add", "add", "sub", "sub", "min", "max", "mul", "div", "neg", "abs", "narrow", "select"
+        )
         if op == "narrow":
             return self.cast(self.cast(x, self.pick("i8", "i32")), self.integer)
         if op == "select":
@@ -228,7 +243,13 @@ class Graph:
         element, fill = self.element, self.fill
         if self.chance(0.3):
             keep = self.cast(self.cast(self.cast(keep, "i32"), "i8"), "i1")
-        how = self.pick("select", "inverted", "add", "add" if fill == "-inf" else "blend", "log" if fill == "-inf" else "scale")
+        how = self.pick(
+            "select",
+            "inverted",
+            "add",
+            "add" if fill == "-inf" else "blend",
+            "log" if fill == "-inf" else "scale",
+        )
         if how == "select":
             return self.emit(f"select {keep.name}, {scores.name}, {fill} : {element}")
         if how == "inverted":
@@ -255,8 +276,7 @@ class Graph:
         start, end = f"{self.batch}, {self.kv_heads}", f"{self.key_count}, {depth}"
         if self.chance(0.3):
             heads = self.table(np.arange(self.heads) // self.group, "i32")
-            if self.group == 1 or self.kv_heads == 1:
-                return self.emit(f"gather %{name}, {heads.name} {{axis = 1}}")
+            return self.emit(f"gather %{name}, {heads.name} {{axis = 1}}")
         x = self.emit(f"reshape %{name} [{start}, 1, {end}]")
         x = self.emit(f"broadcast {x.name} [{start}, {self.group}, {end}]")
         return self.emit(f"reshape {x.name} [{self.batch}, {self.heads}, {end}]")
@@ -266,7 +286,9 @@ class Graph:
             return self.op("matmul", x, y)
         groups, rows = self.batch * self.heads, self.query_count
         x = self.emit(f"reshape {x.name} [{groups}, {rows}, {inner}]")
-        product = self.op("matmul", x, self.emit(f"reshape {y.name} [{groups}, {inner}, {columns}]"))
+        product = self.op(
+            "matmul", x, self.emit(f"reshape {y.name} [{groups}, {inner}, {columns}]")
+        )
         return self.emit(f"reshape {product.name} [{self.batch}, {self.heads}, {rows}, {columns}]")
 
     def signature(self):
@@ -279,7 +301,9 @@ class Graph:
         self.draw_masks()
         q, scale_first = Value("%q"), self.chance(0.3)
         k = self.emit(f"transpose {self.repeat_heads('k', self.depth).name} [0, 1, 3, 2]")
-        scores = self.matmul(self.emit("mul %q, 0.5") if scale_first else q, k, self.depth, self.key_count)
+        scores = self.matmul(
+            self.emit("mul %q, 0.5") if scale_first else q, k, self.depth, self.key_count
+        )
         if not scale_first:
             scores = self.emit(f"div {scores.name}, 2.0")
         pending = [mask.keep for mask in self.masks]
