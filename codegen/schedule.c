@@ -27,7 +27,7 @@ static const struct {
     {"stages", offsetof(Schedule, stages), 1, 2, false},
     {"skew", offsetof(Schedule, skew), 0, 1, false},
     {"direct", offsetof(Schedule, direct), 0, 1, false},
-    {"occupancy", offsetof(Schedule, waves_per_simd), 1, 8, false},
+    {"occupancy", offsetof(Schedule, waves_per_simd), 1, 16, false},
     {"lead", offsetof(Schedule, read_lead), 0, 32, false},
 };
 
