@@ -79,10 +79,21 @@ static void add_bank_cost(EmuWave *wave, const uint32_t *addresses, uint64_t lan
   run->counts.lds_conflict_cycles += cost.conflict_cycles;
 }
 
+// Hardware drops any write outside LDS. Triton masks lanes that way, always with this address.
+static uint64_t lanes_writing_lds(const EmuWave *wave, const Operand *address) {
+  uint64_t lanes = active_lanes(wave);
+  FOR_EACH_LANE(lane, address->kind == OPERAND_VECTOR ? lanes : 0) {
+    if (vgpr(wave, address->reg)[lane] == INT32_MAX)
+      lanes &= ~((uint64_t)1 << lane);
+  }
+  return lanes;
+}
+
 static void access_lds(EmuWave *wave, const Inst *inst) {
   const Access *access = &inst->access;
   const uint32_t *base = vgpr(wave, access->vector_address.reg);
-  uint64_t lanes = active_lanes(wave);
+  uint64_t lanes =
+      inst->facts.stores ? lanes_writing_lds(wave, &access->vector_address) : active_lanes(wave);
   LaneBytes bytes[2][MAX_LANES];
   for (unsigned part = 0; part < inst->facts.lane_addresses; part++) {
     Vgpr addresses;
@@ -226,7 +237,8 @@ void run_access(EmuWave *wave, const Inst *inst) {
   }
   LaneBytes bytes[MAX_LANES];
   Spans spans;
-  spans.lanes = active_lanes(wave);
+  spans.lanes =
+      inst->facts.loads_to_lds ? lanes_writing_lds(wave, &access->lds_address) : active_lanes(wave);
   memset(spans.sizes, inst->facts.lane_bytes, sizeof spans.sizes);
   if (inst->facts.stores)
     gather(wave, &access->data[0], bytes);

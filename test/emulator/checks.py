@@ -168,6 +168,8 @@ def test_ranges():
     twins("gfx942", "global_store_byte v0, v0, s[FIX]", "0:1", "4:5", "global_store", "arguments")
     body = "ds_write_b32 v1, v0 offset:FIX"
     twins("gfx942", body, "4", "0", "ds_write", "lane 63 .* outside the 256 bytes of LDS", lds=256)
+    body = "v_mov_b32 v2, FIX\nds_store_b32 v2, v0"
+    twins("gfx1250", body, "0x7ffffffc", "0x7fffffff", "ds_store", "outside the 256 bytes", lds=256)
     body = "v_mov_b32 FIX, 0"
     twins("gfx1100", body, "v16", "v15", "v_mov", "allocates only 16", vgprs=16)
 
