@@ -313,25 +313,28 @@ static Val permute_in_rows(Kernel *k, Val bits, int control) {
       VALS(LLVMGetPoison(k->i32), bits, int32(k, control), all, all, LLVMConstAllOnes(k->i1)));
 }
 
-Val from_lane_xor(Kernel *k, Val value, int distance) {
+static Val bits_from_lane_xor(Kernel *k, Val bits, int distance) {
   enum { SWAP_NEIGHBOURS = 0xB1, SWAP_PAIRS = 0x4E, REVERSE_FOUR = 0x1B };
   enum { REVERSE_EIGHT = 0x141, ROTATE_BY_EIGHT = 0x128 };
-  Val bits = reinterpret(k, value, k->i32), no = LLVMConstNull(k->i1);
-  if (distance <= 2)
-    bits = permute_in_rows(k, bits, distance == 1 ? SWAP_NEIGHBOURS : SWAP_PAIRS);
-  else if (distance == 4)
-    bits = permute_in_rows(k, permute_in_rows(k, bits, REVERSE_EIGHT), REVERSE_FOUR);
-  else if (distance == 8)
-    bits = permute_in_rows(k, bits, ROTATE_BY_EIGHT);
-  else if (k->target->wave_size == 32)
-    bits = call_overloaded(
+  switch (distance) {
+  case 1: return permute_in_rows(k, bits, SWAP_NEIGHBOURS);
+  case 2: return permute_in_rows(k, bits, SWAP_PAIRS);
+  case 4: return permute_in_rows(k, permute_in_rows(k, bits, REVERSE_EIGHT), REVERSE_FOUR);
+  case 8: return permute_in_rows(k, bits, ROTATE_BY_EIGHT);
+  default: break;
+  }
+  Val no = LLVMConstNull(k->i1);
+  if (k->target->wave_size == 32)
+    return call_overloaded(
         k, "llvm.amdgcn.permlanex16",
         VALS(LLVMGetPoison(k->i32), bits, int32(k, 0x76543210), int32(k, 0xFEDCBA98), no, no));
-  else {
-    Val lane = LLVMBuildXor(k->builder, k->indices[INDEX_LANE], int32(k, distance), "");
-    bits = call(k, "llvm.amdgcn.ds.bpermute", k->i32, VALS(times(k, lane, 4), bits));
-  }
-  return reinterpret(k, bits, LLVMTypeOf(value));
+  Val lane = LLVMBuildXor(k->builder, k->indices[INDEX_LANE], int32(k, distance), "");
+  return call(k, "llvm.amdgcn.ds.bpermute", k->i32, VALS(times(k, lane, 4), bits));
+}
+
+Val from_lane_xor(Kernel *k, Val value, int distance) {
+  return reinterpret(k, bits_from_lane_xor(k, reinterpret(k, value, k->i32), distance),
+                     LLVMTypeOf(value));
 }
 
 Val across_lanes(Kernel *k, Val value, Combine *combine, int first, int end) {

@@ -23,12 +23,14 @@ static Val load_floats(Kernel *k, const Sheet *sheet, Val token, const Expr *col
   return load_invariant(k, LLVMVectorType(k->f32, count), address, 4 * count);
 }
 
-// Loads go out in batches, since the time is all latency.
+// The time is all latency, so loads go out in batches, and an idle split's results are read along
+// with the sum of 0 that says they were never written.
 static Merged merge_splits(Kernel *k, const MergeRow *row, Merged merged, Val first, int stride,
                            int batch) {
   const Forward *forward = row->forward;
   Val splits = emit_expr32(k, forward->splits), zero = float32(k, 0);
   Val peaks[MAX_MERGE_BATCH], sums[MAX_MERGE_BATCH], outputs[MAX_MERGE_BATCH];
+  Val peak = merged.peak;
   for (int n = 0; n < batch; n++) {
     Val split = plus(k, first, n * stride), exists = less(k, split, splits);
     const Expr *index =
@@ -36,11 +38,6 @@ static Merged merge_splits(Kernel *k, const MergeRow *row, Merged merged, Val fi
     Val pair = load_floats(k, &row->sums, row->token, expr_scale(k->exprs, index, 2), 2);
     peaks[n] = extract(k, pair, 0);
     sums[n] = choose(k, exists, extract(k, pair, 1), zero);
-  }
-  Val peak = merged.peak;
-  for (int n = 0; n < batch; n++) {
-    Val split = choose(k, equal(k, sums[n], zero), int32(k, 0), plus(k, first, n * stride));
-    const Expr *index = bind_index(k, INDEX_SPLIT, forward->splits, split);
     const Expr *column =
         expr_add(k->exprs, expr_scale(k->exprs, index, forward->partial_width), row->column);
     outputs[n] = load_floats(k, &row->out, row->token, column, MERGE_RUN);

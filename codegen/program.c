@@ -65,7 +65,9 @@ static const Storage *storage_behind(Program *program, const Op *view, const Sto
       moved[axis] = own[view->attr.order[axis]];
   } else {
     const Expr *flat = linearize(pool, type, NULL, own);
-    for (int axis = result->type->rank - 1; axis >= 0; axis--) {
+    for (int axis = MAX_RANK - 1; axis >= 0; axis--) {
+      if (axis >= result->type->rank)
+        continue;
       moved[axis] = axis ? expr_mod(pool, flat, result->type->dims[axis]) : flat;
       flat = expr_div(pool, flat, result->type->dims[axis]);
     }

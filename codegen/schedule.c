@@ -8,9 +8,10 @@
 #include <string.h>
 
 enum {
-  DECODE_ROWS = 64,      // up to here, memory is the limit
-  STAGE_BYTES = 32768,   // of K and V in one tile; also what keeps a compute unit's loads busy
-  MAX_COUNT = 1 << 30,   // of rows or keys, so that sums of them fit 32 bits
+  DECODE_ROWS = 64,    // up to here, memory is the limit
+  TILE_BYTES = 32768,  // of K and V together
+  MAX_COUNT = 1 << 30, // of rows or keys, so that sums of them fit 32 bits
+  MIN_PREFILL_SPLIT_KEYS = 1024,
   MAX_AUTO_SPLITS = 256, // past this the merge costs more than the split gains
 };
 
@@ -139,32 +140,56 @@ int forward_lds_bytes(const Forward *forward) {
 }
 
 static void use_matrix(const Target *target, Forward *forward) {
-  forward->fragments = fragments_of(
-      target, target_matrix(target, forward->problem->element, forward->schedule.matrix_size));
-  forward->schedule.matrix_size = forward->fragments.matrix->size;
+  const Matrix *matrix =
+      target_matrix(target, forward->problem->element, forward->schedule.matrix_size);
+  forward->schedule.matrix_size = matrix->size;
+  forward->fragments = fragments_of(target, matrix);
 }
 
-static void choose_defaults(const Compilation *compilation, Forward *forward) {
-  const Target *target = compilation->target;
+static void choose_tile(Forward *forward, int most_keys, int most_bytes) {
+  Schedule *s = &forward->schedule;
+  s->tile_keys = most_keys;
+  while (s->tile_keys > 16 && (s->tile_keys * bytes_per_key(forward) > most_bytes ||
+                               s->tile_keys / 2 >= forward->problem->keys->max))
+    s->tile_keys /= 2;
+  s->step_keys = forward->problem->element == ELEMENT_F32 ? 16 : 32;
+}
+
+// Nothing runs beside an f32 product. Elsewhere, a short lead saves registers where waves are many.
+static int usual_read_lead(const Target *target, const Problem *problem) {
+  return problem->element == ELEMENT_F32 ? 0 : target->overlaps_matrix ? 4 : 2;
+}
+
+// Small tiles keep memory evenly busy to the end. 128 threads load them 16 bytes at a time.
+static void choose_for_decode(const Target *target, Forward *forward) {
+  const Problem *problem = forward->problem;
+  Schedule *s = &forward->schedule;
+  s->matrix_size = 16;
+  use_matrix(target, forward);
+  choose_tile(forward, MAX_TILE_KEYS, TILE_BYTES / 2);
+  s->stages = 2;
+  s->waves = 128 / target->wave_size;
+  if (problem->queries->min * problem->group->min > s->waves * s->matrix_size &&
+      !problem->query_starts)
+    s->waves = DECODE_ROWS / s->matrix_size;
+  s->waves_per_simd = target_waves_per_simd(target, 256, 0, s->waves);
+  s->direct = target->direct_load_bytes >= CHUNK_BYTES;
+  s->read_lead = usual_read_lead(target, problem);
+}
+
+// Several small workgroups on a unit cover one another's barriers, first loads and last stores, so
+// a second stage must not crowd them out.
+static void choose_for_prefill(const Target *target, Forward *forward) {
   const Problem *problem = forward->problem;
   Schedule *s = &forward->schedule;
   int widest = problem->head_dim > problem->value_dim ? problem->head_dim : problem->value_dim;
-  s->matrix_size = forward->is_decode || widest > 128 ? 16 : 32;
+  s->matrix_size = widest > 128 ? 16 : 32;
   use_matrix(target, forward);
-  s->tile_keys = forward->is_decode ? MAX_TILE_KEYS : 64;
-  while (s->tile_keys * bytes_per_key(forward) > STAGE_BYTES ||
-         (s->tile_keys > 16 && s->tile_keys / 2 >= problem->keys->max))
-    s->tile_keys /= 2;
-  s->step_keys = problem->element == ELEMENT_F32 ? 16 : 32;
-  s->waves = 256 / target->wave_size;
+  choose_tile(forward, 64, TILE_BYTES);
   s->stages = 1;
-  s->waves_per_simd = target->wave_size == 64 ? 2 : 4;
-  if (forward->is_decode)
-    return;
-  // Several small workgroups on a unit cover one another's barriers, first loads and last stores,
-  // so a second stage must not crowd them out.
+  s->waves = 256 / target->wave_size;
   int row_bytes = widest * forward->fragments.element_bytes;
-  bool is_replicated = forward->fragments.matrix->is_replicated;
+  bool is_replicated = forward->fragments.operand_groups == 1;
   int registers = row_bytes > 256 ? 256 : row_bytes > 128 || is_replicated ? 240 : 168;
   s->waves_per_simd = target_waves_per_simd(target, registers, 0, s->waves);
   int room = target->unit_lds_bytes / (s->waves_per_simd * SIMDS_PER_UNIT / s->waves);
@@ -175,7 +200,7 @@ static void choose_defaults(const Compilation *compilation, Forward *forward) {
     s->stages = 2;
   s->direct = target->direct_load_bytes >= CHUNK_BYTES;
   s->skew = target->overlaps_matrix && problem->element != ELEMENT_F32;
-  s->read_lead = problem->element == ELEMENT_F32 ? 0 : target->overlaps_matrix ? 4 : 2;
+  s->read_lead = usual_read_lead(target, problem);
 }
 
 // Brings the choices in line with one another.
@@ -240,13 +265,17 @@ static const Expr *choose_splits(const Program *program, const Forward *forward)
   }
   if (compilation->options.split_kv)
     return expr_constant(pool, compilation->options.split_kv);
-  if (!forward->is_decode)
-    return one;
   const Expr *busy = problem->query_starts ? problem->batch : forward->row_blocks;
   const Expr *wanted = expr_div(pool, expr_constant(pool, 2LL * compilation->compute_units),
                                 expr_mul(pool, forward->head_sets, busy));
-  const Expr *most = expr_div(pool, problem->keys, expr_constant(pool, MIN_SPLIT_KEYS));
-  return expr_clamp(pool, wanted, one, expr_min(pool, most, expr_constant(pool, MAX_AUTO_SPLITS)));
+  int keys_each = forward->is_decode ? MIN_SPLIT_KEYS : MIN_PREFILL_SPLIT_KEYS;
+  const Expr *most = expr_div(pool, problem->keys, expr_constant(pool, keys_each));
+  const Expr *splits =
+      expr_clamp(pool, wanted, one, expr_min(pool, most, expr_constant(pool, MAX_AUTO_SPLITS)));
+  // A prefill's partial results are large, so it pays only for a short chunk against a long cache.
+  bool pays =
+      forward->is_decode || (splits->min >= 3 && problem->queries->max <= problem->keys->min / 8);
+  return pays ? splits : one;
 }
 
 static const Storage *allocate_partial(Program *program, const Forward *forward, const char *name,
@@ -268,7 +297,7 @@ static bool add_forward(Program *program, const Problem *problem, bool is_decode
                        .is_decode = is_decode,
                        .out = program->storage[op->results[0].id],
                        .lse = op->result_count > 1 ? program->storage[op->results[1].id] : NULL};
-  choose_defaults(compilation, forward);
+  (is_decode ? choose_for_decode : choose_for_prefill)(compilation->target, forward);
   if (!schedule_override(compilation->module->context, compilation->options.schedule,
                          &forward->schedule) ||
       !settle(compilation, forward))

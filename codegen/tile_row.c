@@ -38,7 +38,7 @@ Val *row_load(const Tiling *t, const Sheet *sheet, Val token) {
       f->operand_groups > 1 ? group_position(k->exprs, f, t->thread) : expr_constant(k->exprs, 0);
   Val *words = NEW(k->arena, Val, count);
   for (int chunk = 0; chunk * CHUNK_WORDS < count; chunk++) {
-    Val pieces[CHUNK_BYTES / 2];
+    Val pieces[CHUNK_BYTES / 2] = {0};
     for (int n = 0; n * piece < f->chunk; n++) {
       const Expr *column =
           expr_offset(k->exprs, own, chunk * f->operand_groups * f->chunk + n * piece);
