@@ -60,8 +60,7 @@ static Value *fold_splats(Builder *b, const Op *op) {
   return build_splat(b, type, value);
 }
 
-// Whether every value of one type is a value of the other.
-static bool holds_all(Element wide, Element narrow) {
+bool element_holds_all(Element wide, Element narrow) {
   if (narrow == ELEMENT_I1 || wide == narrow)
     return true;
   const ElementInfo *to = &element_info[wide], *from = &element_info[narrow];
@@ -74,12 +73,13 @@ static Value *fold_cast(Builder *b, const Op *op) {
   if (x->type->element == element)
     return x;
   const Op *inner = defined_by(x, OP_CAST);
-  if (!inner || !holds_all(x->type->element, inner->operands[0]->type->element))
+  if (!inner || !element_holds_all(x->type->element, inner->operands[0]->type->element))
     return NULL;
   // From a float to an integer saturates, where between integers it would wrap.
   Value *source = inner->operands[0];
-  if (value_is_float(x) && !value_is_float(source) && !holds_all(element, source->type->element) &&
-      !element_info[element].is_float && element != ELEMENT_I1)
+  if (value_is_float(x) && !value_is_float(source) &&
+      !element_holds_all(element, source->type->element) && !element_info[element].is_float &&
+      element != ELEMENT_I1)
     return NULL;
   return cast_to(b, source, element);
 }
@@ -172,7 +172,8 @@ static Value *fold_view(Builder *b, const Op *op) {
   return NULL;
 }
 
-Value *fold(Builder *b, Op *op) {
+Value *fold(Pass *pass, Builder *b, Op *op) {
+  (void)pass;
   if (op_is_elementwise(op))
     return fold_elementwise(b, op);
   if (op_is_view(op))

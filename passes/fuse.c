@@ -2,11 +2,17 @@
 #include "passes/match.h"
 
 // A score region computes about this many ops, and loads what lies beyond them.
-enum { REGION_OPS = 1024, MAX_GROUP_SIZE = 1024 };
+enum { REGION_OPS = 1024 };
+// It also loads a value that it would otherwise compute at more indices than this.
+enum { MAX_READINGS = 4 };
+enum { MAX_GROUP_SIZE = 1024 };
 
 typedef struct Facts {
   size_t position; // of a log-sum-exp, from 1; or of the last one that this value depends on
   Op *lse;         // of this value
+  // At how many indices the latest region to read it has done so.
+  const Block *region;
+  int readings;
   // Of a softmax.
   bool is_fused;
   const char *refusal;
@@ -110,6 +116,11 @@ static bool region_stops_at(const Inliner *inliner, const Place *place) {
   bool follows_matmul =
       *VALUE_ENTRY(&((Fuser *)inliner->data)->follows_matmul, bool, place->tensor);
   if (inliner->spent > (follows_matmul ? 2 * REGION_OPS : REGION_OPS))
+    return true;
+  Facts *facts = facts_of(inliner->data, place->tensor);
+  facts->readings = facts->region == inliner->builder->block ? facts->readings + 1 : 1;
+  facts->region = inliner->builder->block;
+  if (facts->readings > MAX_READINGS && !follows_matmul && !op_is_view(place->tensor->op))
     return true;
   // A bound can read an integer tensor but no float, so a converted one is computed beforehand.
   const Op *cast = defined_by(place->tensor, OP_CAST);

@@ -111,6 +111,12 @@ static bool fits_region(const Matcher *m, const KeySet *visible) {
   return visible->count == 1 || !m->has_two_ranges;
 }
 
+static bool says_nothing(const Matcher *m, const Mask *mask) {
+  ExprPool *pool = m->p.pool;
+  return !mask->names && expr_at_most(pool, mask->certain.begin[0], expr_constant(pool, 0)) &&
+         expr_at_most(pool, m->p.indices[SCORE_KEY_COUNT], mask->certain.end[0]);
+}
+
 // A clause is named by its only atom, or by its lower bound if it also lets the first keys through.
 static void name_clause(const Matcher *m, Clause *clause) {
   unsigned named = clause->atoms;
@@ -118,9 +124,11 @@ static void name_clause(const Matcher *m, Clause *clause) {
     const Expr *sinks = m->p.atoms[__builtin_ctz(clause->hiding)].threshold;
     named &= expr_reads(sinks, SCORE_QUERY) ? 0 : ~clause->hiding;
   }
-  if (__builtin_popcount(named) == 1 && m->p.atoms[__builtin_ctz(named)].reads_key)
-    name_bound(&m->p, &m->p.atoms[__builtin_ctz(named)], named & clause->hiding, &clause->mask,
-               clause->lengths);
+  if (__builtin_popcount(named) != 1)
+    return;
+  const Atom *atom = &m->p.atoms[__builtin_ctz(named)];
+  if (atom->reads_key && !(expr_is_constant(atom->threshold) && says_nothing(m, &clause->mask)))
+    name_bound(&m->p, atom, named & clause->hiding, &clause->mask, clause->lengths);
 }
 
 static void try_clause(Matcher *m, unsigned atoms, unsigned hiding) {
@@ -229,12 +237,6 @@ static Value *build_atom(const Matcher *m, Builder *b, const Atom *atom, bool ne
   else
     holds = build_at_least(b, threshold, expr_constant(m->p.pool, 0));
   return negated != atom->is_opposite ? build_unary(b, OP_NOT, holds) : holds;
-}
-
-static bool says_nothing(const Matcher *m, const Mask *mask) {
-  ExprPool *pool = m->p.pool;
-  return !mask->names && expr_at_most(pool, mask->certain.begin[0], expr_constant(pool, 0)) &&
-         expr_at_most(pool, m->p.indices[SCORE_KEY_COUNT], mask->certain.end[0]);
 }
 
 static Value *build_clause(const Matcher *m, Builder *b, const Clause *clause) {

@@ -35,6 +35,7 @@ typedef struct Pass {
   bool is_silent;    // gives no remarks
   ValueTable stamps; // for block_sweep()
   uint32_t last_stamp;
+  int64_t evaluated_steps; // spent on constants
 } Pass;
 
 // The default pipeline on one function, without remarks. Needs a guard.

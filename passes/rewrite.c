@@ -178,7 +178,8 @@ static void rewrite_op(Rewriter *rewriter, Op *op, int depth) {
       .function = pass->function, .block = rewriter->block, .location = op->location};
   if (op->region)
     region_simplify(pass, op);
-  Value *better = op->region || depth > MAX_REWRITE_DEPTH ? NULL : rewriter->rule(&builder, op);
+  Value *better =
+      op->region || depth > MAX_REWRITE_DEPTH ? NULL : rewriter->rule(pass, &builder, op);
   if (!better) {
     rewriter->block->ops.count = first;
     keep_or_merge(rewriter, op);
@@ -212,10 +213,11 @@ void region_simplify(Pass *pass, Op *kernel) {
   op_resolve(pass->module, kernel);
 }
 
-static Value *canonical_form(Builder *b, Op *op) {
-  Value *better = fold(b, op);
-  if (!better)
-    better = op->kind == OP_CONSTANT ? raise_table(b, op) : raise_softmax(b, op);
+static Value *canonical_form(Pass *pass, Builder *b, Op *op) {
+  static Rule *const rules[] = {fold, evaluate_constant, raise_table, raise_softmax};
+  Value *better = NULL;
+  for (size_t k = 0; k < COUNT_OF(rules) && !better; k++)
+    better = rules[k](pass, b, op);
   return better;
 }
 

@@ -6,7 +6,7 @@
 #include "passes/passes.h"
 
 // Returns a value to stand for the op's one result, or NULL. What it builds is rewritten in turn.
-typedef Value *Rule(Builder *b, Op *op);
+typedef Value *Rule(Pass *pass, Builder *b, Op *op);
 
 // Applies the rule to every op, merges equal ops, and sweeps.
 void block_rewrite(Pass *pass, Block *block, Rule *rule);
@@ -18,9 +18,10 @@ void region_simplify(Pass *pass, Op *kernel);
 ValueTable count_uses(Pass *pass);
 
 // Rules.
-Value *fold(Builder *b, Op *op);
-Value *raise_table(Builder *b, Op *op);
-Value *raise_softmax(Builder *b, Op *op);
+Value *fold(Pass *pass, Builder *b, Op *op);
+Value *evaluate_constant(Pass *pass, Builder *b, Op *op);
+Value *raise_table(Pass *pass, Builder *b, Op *op);
+Value *raise_softmax(Pass *pass, Builder *b, Op *op);
 
 static inline Op *defined_by(const Value *value, OpKind kind) {
   return value->op && value->op->kind == kind ? value->op : NULL;
@@ -45,6 +46,8 @@ static inline bool op_is_float_cast(const Op *op) {
 // The value of every element, or NULL.
 const Scalar *splat_of(const Value *value);
 bool splat_equals(const Value *value, double number);
+// Whether every value of the one type is a value of the other.
+bool element_holds_all(Element wide, Element narrow);
 bool same_dims(const Type *a, const Type *b);
 
 // These build nothing if x has that type already.

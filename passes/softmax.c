@@ -2,10 +2,12 @@
 //
 //   exp(y) / sum(exp(y))  = softmax(y)         log(sum(exp(y)))         = lse(y)
 //   softmax(x - max(x))   = softmax(x)         lse(x - max(x)) + max(x) = lse(x)
-//   exp(y - lse(y))       = softmax(y)
+//   exp(y - lse(y))       = softmax(y)         all(y == -inf) ? 0 : softmax(y) = softmax(y)
 //
 // Views and float casts may stand between any two ops, so the axes are compared by index.
 #include "passes/place.h"
+
+#include <math.h>
 
 // An index variable that no axis of a tensor uses.
 enum { TERM = MAX_RANK };
@@ -192,6 +194,73 @@ static Value *raise_exp(Builder *b, const Op *op, const Place *exponent) {
                   build_softmax(b, cast_to(b, y.tensor, lse.tensor->type->element), axis), y);
 }
 
+// Behind views and casts that change no value.
+static Place exact_source(Module *module, Place place) {
+  for (int n = 0; n < MAX_PLACE_STEPS; n++) {
+    place = place_behind_views(module, place);
+    const Op *cast = defined_by(place.tensor, OP_CAST);
+    if (!cast || !element_holds_all(place.tensor->type->element, cast->operands[0]->type->element))
+      break;
+    place.tensor = cast->operands[0];
+  }
+  return place;
+}
+
+// Steps past `not`, and flips `holds` to match.
+static const Op *test_source(Module *module, Place *test, bool *holds) {
+  *test = exact_source(module, *test);
+  if (defined_by(test->tensor, OP_NOT) && test->tensor->type->element == ELEMENT_I1) {
+    *test = exact_source(module, place_operand(module, test, 0));
+    *holds = !*holds;
+  }
+  return test->tensor->op;
+}
+
+// Whether `test` having the truth `holds` means that `row`, over TERM, is -inf throughout.
+static bool tests_for_empty(Module *module, Place test, bool holds, const Place *row,
+                            const Expr *extent) {
+  const Expr *term = expr_index(module->exprs, TERM, extent);
+  const Op *op = test_source(module, &test, &holds);
+  bool is_reduced = expr_equals(extent, 1);
+  if (is_reduction(&test, holds ? REDUCE_MIN : REDUCE_MAX) &&
+      test.tensor->type->element == ELEMENT_I1 &&
+      op->operands[0]->type->dims[op->attr.reduce.axis] == extent) {
+    test = place_term(module, &test, 0, term);
+    op = test_source(module, &test, &holds);
+    is_reduced = true;
+  }
+  if (!op || op->kind != (holds ? OP_EQ : OP_NE))
+    return false;
+  int k = splat_equals(op->operands[0], -INFINITY);
+  Place x = exact_source(module, place_operand(module, &test, k));
+  if (!is_reduced && is_reduction(&x, REDUCE_MAX) &&
+      x.tensor->op->operands[0]->type->dims[x.tensor->op->attr.reduce.axis] == extent) {
+    x = exact_source(module, place_term(module, &x, 0, term));
+    is_reduced = true;
+  }
+  return is_reduced && splat_equals(op->operands[1 - k], -INFINITY) && place_equals(&x, row);
+}
+
+// A softmax already gives 0 for a row of -inf.
+static Value *drop_empty_row_test(Builder *b, const Op *select) {
+  Module *module = module_of(b);
+  bool zero_if_true = splat_equals(select->operands[1], 0);
+  int kept = zero_if_true ? 2 : 1;
+  if (!value_is_float(select->results) || !splat_equals(select->operands[3 - kept], 0))
+    return NULL;
+  Place result = place_of(module, select->results), row = operand_source(module, &result, kept);
+  const Op *softmax = defined_by(row.tensor, OP_SOFTMAX);
+  if (!softmax)
+    return NULL;
+  const Expr *extent = row.tensor->type->dims[softmax->attr.axis];
+  row.tensor = softmax->operands[0];
+  row.index[softmax->attr.axis] = expr_index(module->exprs, TERM, extent);
+  row = exact_source(module, row);
+  if (!tests_for_empty(module, place_operand(module, &result, 0), zero_if_true, &row, extent))
+    return NULL;
+  return broadcast_to(b, select->operands[kept], select->results->type);
+}
+
 // Whether the op might be the last of a spelling. Most ops are spared the work on indices.
 static bool is_near_reduction(const Op *op) {
   for (int k = 0; k < op->operand_count; k++) {
@@ -209,8 +278,10 @@ static bool is_near_reduction(const Op *op) {
   return false;
 }
 
-Value *raise_softmax(Builder *b, Op *op) {
-  Module *module = module_of(b);
+Value *raise_softmax(Pass *pass, Builder *b, Op *op) {
+  Module *module = pass->module;
+  if (op->kind == OP_SELECT)
+    return drop_empty_row_test(b, op);
   if (op->kind == OP_SOFTMAX) {
     Place max;
     Value *x = without_max(b, op->operands[0], op->attr.axis, &max);

@@ -256,9 +256,10 @@ static Value *raise_shape(Builder *b, const Grid *grid, const int *axes, int axi
   return NULL;
 }
 
-Value *raise_table(Builder *b, Op *op) {
+Value *raise_table(Pass *pass, Builder *b, Op *op) {
+  (void)pass;
   Grid grid = {.type = op->results->type, .data = op->attr.constant.data, .count = 1};
-  if (!grid.data)
+  if (op->kind != OP_CONSTANT || !grid.data)
     return NULL;
   for (int k = grid.type->rank - 1; k >= 0; k--) {
     grid.strides[k] = grid.count;

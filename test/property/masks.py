@@ -129,7 +129,7 @@ def main():
     seeds, counts = range(options.seed, options.seed + options.graphs), Counter()
     for start in range(0, len(seeds), GRAPHS_IN_A_FILE):
         counts += check_file(seeds[start : start + GRAPHS_IN_A_FILE], options)
-        if start % 500 == 0 or start + GRAPHS_IN_A_FILE >= len(seeds):
+        if start % 100 == 0 or start + GRAPHS_IN_A_FILE >= len(seeds):
             print(dict(counts), flush=True)
     sys.exit(bool(counts["failed"]))
 
