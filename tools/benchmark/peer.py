@@ -14,8 +14,6 @@ from measure import Process, Run, Setup, problem_for, run_code, whole_process
 from triton_compile import Request, compile_request
 
 LDS_LIMITS = {"gfx950": 160 * 1024, "gfx1250": 320 * 1024}
-TILINGS_REFINED = 2
-TILINGS_INHERITED = 2
 
 
 @dataclass(frozen=True)
@@ -96,15 +94,6 @@ def ranked(setup: Setup, case: Case, configs: list[Config]) -> list[Config]:
     return sorted(usable, key=lambda config: measure(setup, case, config).cost)
 
 
-def relative(case: Case) -> Case:
-    """The row whose search serves this one. Rows that are searched in full give themselves."""
-    if case.kind == "short":
-        return case
-    if case.is_decode or (case.arch in CDNA and case.dim == 128 and case.score == "plain"):
-        return replace(case, dtype="f16")
-    return replace(case, kind="causal", mask="causal", score="plain", dtype="f16")
-
-
 def with_fewer_spills(setup: Setup, case: Case, config: Config) -> Config:
     """The other scheduler often rescues a tiling that spills."""
     if not measure(setup, case, config).spills:
@@ -113,12 +102,16 @@ def with_fewer_spills(setup: Setup, case: Case, config: Config) -> Config:
 
 
 def search(setup: Setup, case: Case) -> list[Config]:
-    """One configuration for each tiling, the best first."""
-    if relative(case) != case:
-        return ranked(setup, case, search(setup, relative(case))[:TILINGS_INHERITED])
+    """Configurations, the best first. A compile takes seconds, so rows learn from similar ones."""
+    if case.dtype != "f16":
+        return ranked(setup, case, search(setup, replace(case, dtype="f16"))[:1])
+    thorough = case.arch in CDNA and case.dim == 128 and case.kind in ("full", "causal", "window")
+    if not thorough and case.kind not in ("causal", "short", "decode"):
+        causal = replace(case, kind="causal", mask="causal", score="plain")
+        return ranked(setup, case, search(setup, causal)[:2])
     configs = ranked(setup, case, tilings(case))
     configs = ranked(setup, case, [with_fewer_spills(setup, case, config) for config in configs])
-    for index in range(TILINGS_REFINED):
+    for index in range(2 if thorough else 1):
         for change in changes(case):
             configs[index] = ranked(setup, case, [configs[index], change(configs[index])])[0]
     return ranked(setup, case, configs)
