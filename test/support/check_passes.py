@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from attn_library import DYNAMIC, AttnError, Inputs, Module, pass_names
 
-DRAWS = 3
 TOLERANCES = {"f16": 4e-3, "bf16": 3e-2, "f32": 1e-4, "f64": 1e-9}
 LEFT_AT_THE_END = {"attention", "map", "constant", "view", "reshape", "transpose"}
 
@@ -49,13 +48,13 @@ def compare(what, function, inputs, wanted):
         np.testing.assert_allclose(got[known], want[known], tolerance, tolerance, err_msg=what)
 
 
-def check(text):
+def check(text, draws=3):
     rng = np.random.default_rng(0)
     module = Module(text)
     cases = []
     for function in module.functions():
-        draws = [random_inputs(rng, function) for _ in range(DRAWS)]
-        cases += [(function, inputs, function.interpret(inputs)) for inputs in draws]
+        drawn = [random_inputs(rng, function) for _ in range(draws)]
+        cases += [(function, inputs, function.interpret(inputs)) for inputs in drawn]
     for name in pass_names():
         printed = module.run_passes([name]).text()
         for function, inputs, wanted in cases:
