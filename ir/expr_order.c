@@ -109,6 +109,9 @@ const Expr *expr_max(ExprPool *pool, const Expr *a, const Expr *b) {
 }
 
 const Expr *expr_clamp(ExprPool *pool, const Expr *a, const Expr *low, const Expr *high) {
+  // A clamp is not repeated, even where its ends may cross.
+  if (a->kind == EXPR_MAX && a->operands[1] == low && expr_at_most(pool, a->operands[0], high))
+    return a;
   return expr_max(pool, expr_min(pool, a, high), low);
 }
 

@@ -127,7 +127,8 @@ static void name_clause(const Matcher *m, Clause *clause) {
   if (__builtin_popcount(named) != 1)
     return;
   const Atom *atom = &m->p.atoms[__builtin_ctz(named)];
-  if (atom->reads_key && !(expr_is_constant(atom->threshold) && says_nothing(m, &clause->mask)))
+  bool is_fixed = !atom->threshold->has_load && !atom->threshold->indices;
+ if (atom->reads_key && !(is_fixed && says_nothing(m, &clause->mask)))
     name_bound(&m->p, atom, named & clause->hiding, &clause->mask, clause->lengths);
 }
 

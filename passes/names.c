@@ -51,6 +51,11 @@ static const char *objection_to(const Expr *term) {
   return term->tensor->op ? "it is no element of an argument" : "its type is not i32 or i64";
 }
 
+// With one query, i is 0 and has vanished, so what is left may be an ordinary causal mask or window.
+static bool might_hold_query(const Namer *namer, const Expr *e) {
+  return expr_is_constant(namer->p->indices[SCORE_QUERY]) && (namer->is_upper || e->has_size);
+}
+
 static void name_sum(Namer *namer, const Expr *e) {
   const Expr *const *terms = e->kind == EXPR_SUM ? e->operands : &e;
   int queries = 0, added = 0, subtracted = 0;
@@ -80,7 +85,7 @@ static void name_sum(Namer *namer, const Expr *e) {
                                             : MASK_SLIDING_WINDOW;
     if (added)
       add_length(namer, length);
-  } else if (!namer->objection && !namer->mask->names) {
+  } else if (!namer->objection && !might_hold_query(namer, e)) {
     namer->objection = "it is a constant or a size";
   }
 }

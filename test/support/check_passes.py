@@ -63,6 +63,7 @@ def check(text, draws=3):
         assert again.text() == again.run_passes([name]).text(), f"{name} is not idempotent"
     assert module.run_passes(pass_names()).text() == printed, "the pipeline is not idempotent"
     assert set(re.findall(r"^  %[^=]* = attn\.(\w+)", printed, re.MULTILINE)) <= LEFT_AT_THE_END
+    return printed
 
 
 if __name__ == "__main__":
