@@ -14,6 +14,8 @@ void *builder_error(Builder *b, const char *format, ...) {
   va_start(arguments, format);
   report_verror(module_of(b)->context, b->location, format, arguments);
   va_end(arguments);
+  if (b->function->is_in_pass)
+    context_give_up(module_of(b)->context);
   return NULL;
 }
 

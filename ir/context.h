@@ -12,6 +12,7 @@ struct AttnContext {
   jmp_buf *guard;      // the innermost one
   Arena *newest_arena; // the live arenas form a list
   uint64_t arenas_created;
+  bool has_given_up; // on the way to the guard
 };
 
 #endif

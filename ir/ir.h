@@ -248,9 +248,11 @@ typedef struct AttnFunction {
   VECTOR(Layout) argument_layouts, result_layouts; // one for each argument and result
   VECTOR(Size) sizes;                              // by EXPR_SIZE number
   VECTOR(Requirement) requirements;
-  Table required; // the requirements' expressions
+  Table required;      // the requirements' expressions
   struct Draft *draft; // while the public API builds it
   uint32_t value_count;
+  bool
+      is_in_pass; // a builder that meets a limit then leaves through the guard, and returns no NULL
   bool has_equal_sizes;
   bool
       is_complete; // it has returned; ops built from now on are a pass's, and need no bounds checks

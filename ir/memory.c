@@ -83,6 +83,11 @@ _Noreturn void context_out_of_memory(Context *context) {
   longjmp(*context->guard, 1);
 }
 
+_Noreturn void context_give_up(Context *context) {
+  context->has_given_up = true;
+  longjmp(*context->guard, 1);
+}
+
 static void *allocate(Context *context, size_t size) {
   void *memory = context->options.allocate(size, context->options.user);
   if (!memory)
@@ -173,7 +178,10 @@ bool context_guard(Context *context, bool (*body)(Arena *scratch, void *data), v
     context->guard = outer;
     while (context->newest_arena && context->newest_arena->serial >= first_serial)
       arena_destroy(context->newest_arena);
-    return report_error(context, (Location){0}, "out of memory");
+    if (!context->has_given_up)
+      report_error(context, (Location){0}, "out of memory");
+    context->has_given_up = false;
+    return false;
   }
   Arena *scratch = arena_create(context);
   bool succeeded = body(scratch, data);

@@ -27,6 +27,8 @@ char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 // destroys the arenas that were created meanwhile, and returns false.
 bool context_guard(Context *context, bool (*body)(Arena *scratch, void *data), void *data);
 _Noreturn void context_out_of_memory(Context *context);
+// Leaves the same way after an error has been reported.
+_Noreturn void context_give_up(Context *context);
 
 // Copies a public struct that starts with its size, which may be from an older or a newer header.
 // Missing fields are zero, as are all when `given` is NULL. An unknown field that is set is an

@@ -128,7 +128,7 @@ static void name_clause(const Matcher *m, Clause *clause) {
     return;
   const Atom *atom = &m->p.atoms[__builtin_ctz(named)];
   bool is_fixed = !atom->threshold->has_load && !atom->threshold->indices;
- if (atom->reads_key && !(is_fixed && says_nothing(m, &clause->mask)))
+  if (atom->reads_key && !(is_fixed && says_nothing(m, &clause->mask)))
     name_bound(&m->p, atom, named & clause->hiding, &clause->mask, clause->lengths);
 }
 

@@ -51,7 +51,8 @@ static const char *objection_to(const Expr *term) {
   return term->tensor->op ? "it is no element of an argument" : "its type is not i32 or i64";
 }
 
-// With one query, i is 0 and has vanished, so what is left may be an ordinary causal mask or window.
+// With one query, i is 0 and has vanished, so what is left may be an ordinary causal mask or
+// window.
 static bool might_hold_query(const Namer *namer, const Expr *e) {
   return expr_is_constant(namer->p->indices[SCORE_QUERY]) && (namer->is_upper || e->has_size);
 }

@@ -35,7 +35,9 @@ const char *attn_pass_summary(size_t index) {
 static bool run_pass(const PassInfo *info, Pass pass) {
   pass.module = pass.function->module;
   pass.stamps.arena = pass.scratch = arena_create(pass.module->context);
+  pass.function->is_in_pass = true;
   info->run(&pass);
+  pass.function->is_in_pass = false;
   arena_destroy(pass.scratch);
   return function_verify(pass.function) ||
          report_error(pass.module->context, pass.function->location,

@@ -90,7 +90,9 @@ class Graph:
         return self.same_shape_view(x) if self.rng.random() < 0.2 else x
 
     def disturb(self, x):
-        kind = self.pick("nothing", "nothing", "view", "view", "unary", "binary", "binary", "reduce")
+        kind = self.pick(
+            "nothing", "nothing", "view", "view", "unary", "binary", "binary", "reduce"
+        )
         if kind == "view":
             x = self.same_shape_view(x)
         elif kind == "unary":

@@ -26,7 +26,8 @@ typedef struct AttnPassOptions {
   bool exact_fill; // only -inf hides a key, and not a finite fill of -10000 or less
 } AttnPassOptions;
 
-// `options` may be NULL. An unknown name is an error, and then no pass runs.
+// `options` may be NULL. An unknown name is an error, and then no pass runs. After an error
+// inside a pass, the module may only be destroyed.
 ATTN_API bool attn_module_run_passes(AttnModule *module, const AttnPassOptions *options);
 
 typedef enum AttnMaskName {
