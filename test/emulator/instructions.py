@@ -60,6 +60,12 @@ EVERYWHERE = [
     ("s_add_u32 s10, 0x7fffffff, 1" + SCC, [], 0),
     ("s_lshl_b32 s10, 2, 31" + SCC, [], 0),
     ("s_min_i32 s10, -1, 1" + SCC, [], 1),
+    ("s_bitcmp1_b32 8, 35" + SCC, [], 1),
+    ("s_mov_b32 s10, 1\ns_bitset1_b32 s10, 36" + S10, [], 0x11),
+    ("s_lshl4_add_u32 s10, 3, 5" + S10, [], 53),
+    ("v_max3_i32 v11, v8, -9, 4", [0xFFFFFFFF], 4),
+    ("v_min3_i32 v11, v8, 9, -4", [0xFFFFFFFF], 0xFFFFFFFC),
+    ("v_mul_hi_u32_u24 v11, v8, v9", [0x11800000, 0x400], 2),
     ("v_readlane_b32 s10, v8, 19" + S10, [LANE], 19),
     ("v_writelane_b32 v11, 7, 5", [], np.where(lane == 5, 7, OLD)),
     ("s_mov_b32 exec_lo, 0xf00\nv_readfirstlane_b32 s10, v8\ns_mov_b32 exec_lo, -1" + S10, [LANE], 8),
@@ -81,6 +87,7 @@ CDNA = [
     ("v_add_u16_sdwa v11, v8, v9 dst_sel:WORD_1 dst_unused:UNUSED_PRESERVE src0_sel:BYTE_2 src1_sel:WORD_1", [0x00110000, 0x22000000], 0x2211DDDD),
     ("v_mov_b32_sdwa v11, v8 dst_sel:BYTE_1 dst_unused:UNUSED_SEXT src0_sel:DWORD", [0x81], 0xFFFF8100),
     ("s_mov_b64 vcc, -1\nv_subbrev_co_u32 v11, vcc, v8, v9, vcc", [3, 10], 6),
+    ("v_subrev_co_u32 v9, vcc, 9, v8\nv_cndmask_b32 v11, v9, v11, vcc", [LANE], np.where(lane < 9, OLD, lane - 9)),
     ("v_pk_mov_b32 v[10:11], v[8:9], v[8:9] op_sel:[1,0]", [5, 6], 5),
     ("v_pk_mul_f32 v[10:11], v[8:9], v[8:9] op_sel_hi:[0,1]", [3.0, 5.0], 15.0),
     ("v_accvgpr_write_b32 a1, v8\nv_mov_b32 v11, v97", [42], 42),  # accum_offset is 96
@@ -109,7 +116,14 @@ RDNA = [
     (f"v_mov_b32 v11, v8 row_share:2 {ALL}", [LANE], row + 2),
     ("v_mov_b32 v11, v8 dpp8:[7,6,5,4,3,2,1,0]", [LANE], lane ^ 7),
     ("v_cmpx_gt_u32 9, v8\nv_mov_b32 v11, 1\ns_mov_b32 exec_lo, -1", [LANE], np.where(lane < 9, 1, OLD)),
+    ("v_maxmin_i32 v11, v8, 3, 9", [LANE], np.clip(lane, 3, 9)),
+    ("v_minmax_i32 v11, v8, 9, 3", [LANE], np.clip(lane, 3, 9)),
     ("v_dot2_f32_bf16 v11, v8, v9, v10", [0x40003F80, 0x40404080, 0.5], 10.5),
+]
+RDNA4 = [
+    ("v_maximumminimum_f32 v11, v8, 1.0, 4.0", [9.0], 4.0),
+    ("v_maximumminimum_f32 v11, v8, 1.0, 4.0", [NAN], NAN),
+    ("s_minimum_f32 s10, 0, 0x80000000" + S10, [], -0.0),
 ]
 FLUSHING = [
     ("v_mul_f32 v11, v8, v9", [1e-30, 1e-10], 0.0),
@@ -136,10 +150,37 @@ def check(target, rows, **descriptor):
         assert (got == want).all(), f"{target}: {code}\ngot {got}\nwant {want}"
 
 
+def comparisons():
+    """Every predicate, with 2 on its right. Lanes hold -4, -3 and so on, and floats end in NaN."""
+    signed = lane - 4
+    start = "v_add_nc_u32 v8, -4, v0\nv_ashrrev_i32 v9, 31, v8\n"
+    to_float = "v_cvt_f32_i32 v8, v8\nv_writelane_b32 v8, -1, 31\n"
+    integers = {"lt": np.less, "eq": np.equal, "le": np.less_equal, "gt": np.greater}
+    integers |= {"ge": np.greater_equal, "ne": np.not_equal}
+    floats = {name: holds for name, holds in integers.items() if name != "ne"}
+    floats["lg"] = lambda a, b: abs(a - b) > 0
+    floats |= {f"n{name}": lambda a, b, holds=holds: ~holds(a, b) for name, holds in floats.items()}
+    for suffix, operands, values, predicates in [
+        ("i32", "v8, 2", signed, integers),
+        ("u32", "v8, 2", signed.astype("u4"), integers),
+        ("i64", "v[8:9], 2", signed, integers),
+        ("u64", "v[8:9], 2", signed.astype("u8"), integers),
+        ("f32", "v8, 2.0", np.where(lane == 31, NAN, signed), floats),
+    ]:
+        prepare = start + (to_float if predicates is floats else "")
+        for name, holds in predicates.items():
+            want = np.where(holds(values, 2), 1, OLD)
+            code = f"v_cmp_{name}_{suffix} s10, {operands}\nv_cndmask_b32 v11, v11, 1, s10"
+            yield prepare + code, [], want
+            code = f"v_cmpx_{name}_{suffix} {operands}\nv_mov_b32 v11, 1\ns_mov_b32 exec_lo, -1"
+            yield prepare + code, [], want
+
+
+check("gfx1151", list(comparisons()))
 check("gfx90a", EVERYWHERE + CDNA)
 check("gfx950", EVERYWHERE + CDNA + CDNA4)
 check("gfx1100", EVERYWHERE + RDNA)
-check("gfx1201", EVERYWHERE + RDNA)
+check("gfx1201", EVERYWHERE + RDNA + RDNA4)
 check("gfx942", FLUSHING, denormals=0)
 
 # gfx1250 reaches registers above 255 through banks: here 1 for results, and then for first sources.

@@ -34,6 +34,9 @@ RESULTS = {
 CASES = [
     ("gfx90a", "v_mfma_f32_32x32x8f16", 32, 8, mfma_inputs(32, 4)),
     ("gfx90a", "v_mfma_f32_16x16x16bf16_1k", 16, 16, mfma_inputs(16, 4)),
+    ("gfx90a", "v_mfma_f32_32x32x8bf16_1k", 32, 8, mfma_inputs(32, 4)),
+    ("gfx90a", "v_mfma_f32_16x16x4f32", 16, 4, mfma_inputs(16, 1)),
+    ("gfx942", "v_mfma_f32_16x16x16_bf16", 16, 16, mfma_inputs(16, 4)),
     ("gfx942", "v_mfma_f32_32x32x8_bf16", 32, 8, mfma_inputs(32, 4)),
     ("gfx942", "v_mfma_f32_16x16x16_f16", 16, 16, mfma_inputs(16, 4)),
     ("gfx942", "v_mfma_f32_32x32x2_f32", 32, 2, mfma_inputs(32, 1)),

@@ -43,6 +43,34 @@ body = descriptor("gfx1100", 64) + "s_mov_b32 s15, FLAGS\nbuffer_load_b32 v8, of
 run("gfx1100", body.replace("FLAGS", "0x27000"), error="only raw buffers")
 run("gfx1100", body.replace("FLAGS", "0x30000000"), error="no data format")
 
+# Narrow stores, of 0x44332211, and loads of each width. gfx11's assembler takes the older names.
+for target in "gfx942", "gfx1100":
+    stores = ["byte", "byte_d16_hi", "short", "short_d16_hi"]
+    body = "v_mov_b32 v8, 0x44332211\nv_mov_b32 v2, 0\n" + "".join(
+        f"global_store_{name} v2, v8, s[4:5] offset:{4 * i}\n" for i, name in enumerate(stores)
+    )
+    equal(
+        run(target, body, np.full(4, 0xFFFFFFFF, "u4")),
+        [0xFFFFFF11, 0xFFFFFF33, 0xFFFF2211, 0xFFFF4433],
+    )
+    code = f"""{descriptor(target, 64)}
+        buffer_load_dwordx2 v[8:9], off, s[12:15], 0 offset:4
+        buffer_load_ushort v10, off, s[12:15], 0 offset:2
+        buffer_load_sbyte v11, off, s[12:15], 0 offset:1
+        s_load_dwordx16 s[16:31], s[4:5], 8
+        s_waitcnt lgkmcnt(0)
+        v_mov_b32 v12, s31"""
+    equal(loaded(target, code, 5).T, [WORDS[1], WORDS[2], 0x8001, 0xFFFFFF80, WORDS[17]])
+
+code = """
+    v_lshlrev_b32 v3, 5, v0
+    ds_store_2addr_b64 v3, v[0:1], v[2:3] offset0:3 offset1:1
+    ds_store_b32 v3, v1 offset:4
+    ds_load_b32 v8, v3 offset:24
+    ds_load_b32 v9, v3 offset:12
+    ds_load_b32 v10, v3 offset:4"""
+equal(loaded("gfx1201", code, 3, lds=1024), np.outer([1, 32, 4], lane[:32]))
+
 # With SRAM ECC, which CDNA has, a load of half a register clears the other half.
 for target, instruction, want in [
     ("gfx942", "global_load_sshort v8", 0xFFFF8000),

@@ -125,10 +125,10 @@ __attribute__((always_inline)) static inline void evaluate(const GLOBAL Case *in
   INTEGER(x == x ? BF16_BITS(x) : 0), BITS(u32, __builtin_ldexpf(x, (i32)a % 200));
   BITS(u32, __builtin_fmaf(h, x, in->halves[1])), BITS(u16, (f16)__builtin_fmaf(h, y, x));
   BITS(u32, constants[a % 8]);
-  u32 words[9];
-  volatile PRIVATE u32 *stack = (PRIVATE u32 *)words;
+  u64 words[9];
+  volatile PRIVATE u64 *stack = (PRIVATE u64 *)words;
   for (u32 i = 0; i < 9; i++)
-    stack[i] = a * i;
+    stack[i] = in->integers[0] * i;
   INTEGER(stack[b % 9]);
 }
 
