@@ -50,6 +50,7 @@ config.available_features.update(name for name, present in features.items() if p
 # On a GPU, "auto" still emulates the code that is compiled for other targets.
 device = {"emu": "emu", "hip": "auto"}[lit_config.params.get("device", "emu")]
 config.environment["ATTN_TEST_DEVICE"] = device
+config.environment["ATTN_TEST_LONG"] = "1" if features["long"] else ""
 
 config.substitutions += [
     ("%attn-run", f"attn-run --device={device}"),
