@@ -116,7 +116,8 @@ def normal(random, element, *shape):
 def assert_close(got, want, tolerance, what=""):
     got, want = np.asarray(got), np.asarray(want)
     assert got.shape == want.shape, f"{what}: got shape {got.shape}, want {want.shape}"
-    wrong = np.argwhere(~np.isclose(got, want, tolerance, tolerance, equal_nan=True))
+    is_close = np.isclose(got, want, tolerance, tolerance, equal_nan=True)
+    wrong = np.argwhere(~is_close if got.dtype.kind == "f" else got != want)
     if len(wrong):
         first = tuple(wrong[0].tolist())
         raise AssertionError(
