@@ -14,9 +14,13 @@ random = np.random.default_rng(0)
 def attend(q, k, v, window=np.inf, cap=0, sinks=-np.inf):
     """One sequence, as [head, token, dim]. Its queries are the last of its keys."""
     scores = q.reshape(len(k), -1, q.shape[2]) @ k.swapaxes(1, 2) / q.shape[2] ** 0.5
-    scores = (cap * np.tanh(scores / cap) if cap else scores).reshape(len(k), -1, *q.shape[1:2], k.shape[1])
+    scores = (cap * np.tanh(scores / cap) if cap else scores).reshape(
+        len(k), -1, *q.shape[1:2], k.shape[1]
+    )
     age = np.arange(k.shape[1] - q.shape[1], k.shape[1])[:, None] - np.arange(k.shape[1])
-    out, _ = softmax_times(np.where((age >= 0) & (age < window), scores, -np.inf), v[:, None], sinks)
+    out, _ = softmax_times(
+        np.where((age >= 0) & (age < window), scores, -np.inf), v[:, None], sinks
+    )
     return out.reshape(q.shape)
 
 
@@ -92,8 +96,13 @@ for target, names in deal(list(EXAMPLES), 1):
     for example in names:
         text, (runs, masks) = Path(sys.argv[1], f"{example}.ir").read_text(), EXAMPLES[example]
         ((name, plan),) = plans(text).items()
-        assert [sorted(a["masks"]) for a in plan["attention"]] == [masks], (example, plan["attention"])
-        assert all(entry["name"].startswith("split") for entry in plan.get("workspace", [])), example
+        assert [sorted(a["masks"]) for a in plan["attention"]] == [masks], (
+            example,
+            plan["attention"],
+        )
+        assert all(entry["name"].startswith("split") for entry in plan.get("workspace", [])), (
+            example
+        )
         program = Program(text, target)
         for inputs, want in runs():
             (got,) = program.run(name, *inputs)

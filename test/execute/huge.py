@@ -36,7 +36,15 @@ def window_at(end, capacity, is_open):
     arguments = f"%k_cache: {cache}, %v_cache: {cache}, %n: tensor<1xi32>"
     lines = "\n".join(f"%{x} = attn.reshape %{x}_cache [1, 1, ?, 64]" for x in "kv")
     caches = [Sparse((capacity, 64), {end - 80: x}) for x in (k, v)]
-    return arguments, lines, 'mask = "b:79,0", key_lengths = %n', [q, *caches, [end]], [None] * 4, k, v
+    return (
+        arguments,
+        lines,
+        'mask = "b:79,0", key_lengths = %n',
+        [q, *caches, [end]],
+        [None] * 4,
+        k,
+        v,
+    )
 
 
 def far_tokens(stride, is_open):

@@ -24,7 +24,9 @@ UNFUSED = """
 class Known:
     """`body` is the options of an attn.attention, or lines that turn %score into %logit."""
 
-    def __init__(self, queries, keys, body, want, lse=None, element="f16", dim=4, flags="", **inputs):
+    def __init__(
+        self, queries, keys, body, want, lse=None, element="f16", dim=4, flags="", **inputs
+    ):
         self.body, self.want, self.lse, self.flags, self.element = body, want, lse, flags, element
         self.q = np.full((1, 1, queries, dim), inputs.pop("q", 0.0))
         self.k, self.v = (
@@ -53,7 +55,9 @@ def ints(*values):
 
 
 CACHE = keep("%keep = attn.lt %j, %n")
-TWO_LENGTHS = "%x = attn.le %j, %a; %low = attn.sub %b, 2; %y = attn.ge %j, %low; %keep = attn.and %x, %y"
+TWO_LENGTHS = (
+    "%x = attn.le %j, %a; %low = attn.sub %b, 2; %y = attn.ge %j, %low; %keep = attn.and %x, %y"
+)
 CASES = {
     "masked_row": Known(1, 1, keep("%keep = attn.cast %m : i1"), [0], None, "bf16", 2, v=7, m=ints(0)),
     "lowest_is_not_infinite": Known(

@@ -8,14 +8,21 @@ import numpy as np
 from attention_case import deal, softmax_times
 from kernels import TOLERANCE, Program, assert_close, normal, rounded, tensor
 
+
+def power(x, y):
+    """Like exp, it has the range of f32 on every type."""
+    return rounded("f32", np.vectorize(np.power)(x, y))
+
+
 np.seterr(all="ignore")
 random = np.random.default_rng(0)
 INTEGER_BITS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
 COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-FLOAT_UNARY = {name: getattr(np, name) for name in "abs exp log tanh sqrt sin cos floor ceil".split()}
+FLOAT_UNARY = {name: getattr(np, name) for name in "abs log tanh sqrt sin cos floor ceil".split()}
+FLOAT_UNARY |= {"exp": lambda x: rounded("f32", np.exp(x))}
 FLOAT_UNARY |= {"neg": np.negative, "round": np.rint, "erf": np.vectorize(math.erf)}
 FLOAT_BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
-FLOAT_BINARY |= {"pow": np.vectorize(np.power), "min": np.minimum, "max": np.maximum}
+FLOAT_BINARY |= {"pow": power, "min": np.minimum, "max": np.maximum}
 INTEGER_OPS = {
     "neg %x": lambda a, b, bits: -a,
     "abs %x": lambda a, b, bits: abs(a),
@@ -87,7 +94,11 @@ def truths(element):
 
 def tensors(element):
     is_float = element in TOLERANCE
-    draw = (lambda *s: normal(random, element, *s)) if is_float else lambda *s: random.integers(-9, 9, s) | 1
+    draw = (
+        (lambda *s: normal(random, element, *s))
+        if is_float
+        else lambda *s: random.integers(-9, 9, s) | 1
+    )
     x, y, at = draw(2, 3, 131), draw(131, 5), np.array([[2, -1], [131, 2**31 - 1]])
     table = y[0]
     results = {

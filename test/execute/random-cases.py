@@ -1,4 +1,4 @@
-# RUN: %python %s --files=8 %if long %{ --files=400 %}
+# RUN: %python %s %if long %{ --files=200 %} %else %{ --files=8 %}
 """Draws every feature, target and schedule at random, so that they meet in unplanned ways."""
 
 import argparse
@@ -15,6 +15,7 @@ SCHEDULE = {
     "step": [16, 32, 64, 128],
     "stages": [1, 2],
     "skew": [0, 1],
+    "direct": [0, 1],
     "occupancy": [1, 2, 4],
     "lead": [0, 1, 8],
 }

@@ -57,7 +57,9 @@ def build(name):
         lines += [*own_lines, f"%s{n + 1} = attn.select %hidden{n}, -inf, %s{n}"]
         hidden |= own
     cache, masking = f"tensor<{BATCH}x1x{KEYS}x16xf16>", "\n".join(lines)
-    return hidden, f"""
+    return (
+        hidden,
+        f"""
       func.func @{name}(%q: tensor<{BATCH}x2x3x16xf16>, %k: {cache}, %v: {cache},
           %n: tensor<{BATCH}xi32>, %m: tensor<{BATCH}xi32>, %x: tensor<{BATCH}xf32>) {{
         %keys = attn.transpose %k [0, 1, 3, 2]
@@ -70,7 +72,8 @@ def build(name):
         %halves = attn.cast %weights : f16
         %out = attn.matmul %halves, %v
         return %out
-      }}"""
+      }}""",
+    )
 
 
 for name, plan in plans("".join(build(name)[1] for name in GRAPHS)).items():
