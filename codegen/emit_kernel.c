@@ -32,9 +32,11 @@ void kernel_begin(Kernel *k, const Launch *launch) {
   LLVMSetFunctionCallConv(k->function, LLVMAMDGPUKERNELCallConv);
   set_attribute(k, "amdgpu-flat-work-group-size",
                 arena_format(k->arena, "%d,%d", launch->threads, launch->threads));
-  if (launch->waves_per_simd)
+  int fewest = k->target->fewest_waves;
+  int waves = launch->waves_per_simd > fewest ? launch->waves_per_simd : fewest;
+  if (waves)
     set_attribute(k, "amdgpu-waves-per-eu",
-                  arena_format(k->arena, "%d,%d", launch->waves_per_simd, launch->waves_per_simd));
+                  arena_format(k->arena, launch->waves_per_simd ? "%d,%d" : "%d", waves, waves));
   // Packed f32 instructions cannot run beside a matrix instruction.
   const char *features = k->program->compilation->id.features;
   if (k->target->overlaps_matrix)

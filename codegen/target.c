@@ -97,9 +97,11 @@ static const Target targets[] = {
     {"gfx1151", rdna3_matrices, &crossed_banks, RDNA, .compute_units = 20},
     {"gfx1200", rdna4_matrices, &adjacent_banks, RDNA, .compute_units = 16},
     {"gfx1201", rdna4_matrices, &adjacent_banks, RDNA, .compute_units = 32},
+    // Four waves have 256 registers each. With more, LLVM 22 may switch register banks too early.
     {"gfx1250", gfx1250_matrices, &wide_banks, .wave_size = 32, .compute_units = 256, .dies = 1,
      .lds_bytes = 163840, .unit_lds_bytes = 327680, .simd_registers = 1024, .register_granule = 16,
-     .wave_slots = 16, .code_object_version = 5, .transcendental_slots = 1, .converts_bf16 = true},
+     .fewest_waves = 4, .wave_slots = 16, .code_object_version = 5, .transcendental_slots = 1,
+     .converts_bf16 = true},
 };
 
 const char *attn_target_name(size_t index) {

@@ -41,6 +41,7 @@ typedef struct Target {
   int lds_bytes; // that one workgroup may have
   int unit_lds_bytes;
   int simd_registers, register_granule, wave_slots;
+  int fewest_waves;         // that a kernel must leave room for on a SIMD
   int transcendental_slots; // how many plain vector instructions an exp is worth
   int code_object_version;
   uint32_t buffer_flags; // word 3 of a range-checked buffer descriptor, or 0 to use none

@@ -1,0 +1,43 @@
+# RUN: %python %s
+"""--schedule changes the kernel and never its answer."""
+
+from attention_case import Case, Graph, check, failures_of
+from kernels import Refusal, attn_opt
+
+prefill = Case(150, 270, heads=1, dim=32, mask="b:140,0,3", lengths=(261,))
+decode = Case(3, 700, heads=4, dim=32, mask="b:600,0", lengths=(690,), page=4)
+SCHEDULES = [
+    "matrix=16,waves=1,tile=16",
+    "waves=16,tile=128,step=128",
+    "matrix=32,waves=2,stages=1,skew=1",
+    "stages=2,skew=0,lead=0,direct=0",
+    "tile=128,step=16,skew=0,lead=32",
+    "tile=32,stages=2,skew=1,direct=1",
+    "occupancy=16",  # so few registers that it spills
+    "occupancy=1,tile=128,step=64,skew=1",
+    "waves=8,stages=1,direct=1",
+]
+check(*((f"--schedule={schedule}", [[prefill, decode]]) for schedule in SCHEDULES))
+
+# LLVM 22 compiles this wrongly when it may use more than 256 registers.
+roomy = Case(
+    5, 767, "f32", 3, 2, 2, 136, mask="b:255,0", layouts="bhtd hbdt bhtd>2 bhdt", dynamic=True
+)
+flag = "--schedule=occupancy=1,tile=16,step=16,waves=8,stages=1,skew=0,lead=0"
+assert failures_of([roomy], "gfx1250", [flag]) == []
+
+text = "func.func @f" + Graph(prefill).text
+assert b"waves=2,tile=128" in attn_opt(text, "--explain", "--schedule=tile=128,waves=2")
+wide = "func.func @f" + Graph(prefill.but(dim=256)).text
+for graph, schedule, message in [
+    (text, "waves=3", "waves must be a power of two from 1 to 16"),
+    (text, "waves=", "waves must be"),
+    (text, "tiles=32", "expected NAME=NUMBER"),
+    (wide, "tile=128,stages=2", "needs 262144 bytes of LDS, and gfx942 has 65536"),
+]:
+    try:
+        attn_opt(graph, "--emit=plan", f"--schedule={schedule}")
+    except Refusal as refusal:
+        assert message in str(refusal), refusal
+    else:
+        raise AssertionError(f"took {schedule}")
