@@ -1,5 +1,5 @@
 # REQUIRES: torch-mlir, long
-# RUN: %python %S/Inputs/export.py %t gpt2 llama mistral gemma2 t5
+# RUN: %python %S/Inputs/export.py %t gpt2 llama llama-sdpa mistral mistral-unpadded gemma2 t5
 # RUN: %python %s %t
 """One layer of each exported model fuses, has its mask bounded, and gives PyTorch's result."""
 
@@ -14,7 +14,9 @@ import numpy as np
 MASKS = {
     "gpt2": {"causal"},
     "llama": {"causal"},
+    "llama-sdpa": {"causal"},
     "mistral": {"causal", "sliding_window"},
+    "mistral-unpadded": {"causal", "sliding_window"},
     "gemma2": {"causal", "sliding_window"},
     "t5": set(),
 }

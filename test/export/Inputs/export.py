@@ -1,6 +1,6 @@
 """Exports one layer of a Hugging Face model to TOSA, with its inputs and PyTorch's result.
 
-usage: export.py FOLDER MODEL...
+usage: export.py FOLDER MODEL[-sdpa][-unpadded]...
 """
 
 import sys
@@ -63,22 +63,24 @@ class Layer(torch.nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, embeddings, mask):
+    def forward(self, embeddings, mask=None):
         output = self.model(inputs_embeds=embeddings, attention_mask=mask, use_cache=False)
         return output.last_hidden_state
 
 
-def export(folder, name):
+def export(folder, name, *options):
     torch.manual_seed(0)
     model = MODELS[name]().eval()
-    model.set_attn_implementation("eager")
+    model.set_attn_implementation("sdpa" if "sdpa" in options else "eager")
     for part in model.modules():  # torch-mlir finds only the buffers of the state dictionary
         for buffer_name, buffer in list(part.named_buffers(recurse=False)):
             part.register_buffer(buffer_name, buffer, persistent=True)
     layer = Layer(model)
     mask = torch.ones(BATCH, TOKENS, dtype=torch.int64)
     mask[1, :PADDING] = 0
-    inputs = (torch.randn(BATCH, TOKENS, WIDTH), mask)
+    inputs = [torch.randn(BATCH, TOKENS, WIDTH)]
+    if "unpadded" not in options:
+        inputs.append(mask)
     folder.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
         np.save(folder / "want.npy", layer(*inputs).numpy())
@@ -88,5 +90,5 @@ def export(folder, name):
         np.save(folder / f"in{position}.npy", tensor.numpy())
 
 
-for model_name in sys.argv[2:]:
-    export(Path(sys.argv[1]) / model_name, model_name)
+for case in sys.argv[2:]:
+    export(Path(sys.argv[1]) / case, *case.split("-"))
