@@ -44,8 +44,8 @@ typedef struct Option {
   bool (*parse)(Parser *p, void *data);
 } Option;
 
-// Reads the options if they stand at the cursor. The list ends with an empty row.
-bool parse_options(Parser *p, const Option *options, void *data);
+// Reads the options if they stand at the cursor.
+bool parse_options(Parser *p, const Option *options, size_t count, void *data);
 bool parse_reduction(Parser *p, Reduction *reduction);
 
 #endif

@@ -92,14 +92,14 @@ bool complete_shape(Parser *p, const Statement *s, bool allows_unknown, Shape *s
   return true;
 }
 
-static bool report_unknown_option(Parser *p, const Option *options) {
+static bool report_unknown_option(Parser *p, const Option *options, size_t count) {
   Text names = {.arena = p->scratch};
-  for (const Option *option = options; option->name; option++)
-    text_format(&names, "%s'%s'", option == options ? "" : " or ", option->name);
+  for (size_t k = 0; k < count; k++)
+    text_format(&names, "%s'%s'", k ? " or " : "", options[k].name);
   return expected(&p->lexer, names.data);
 }
 
-bool parse_options(Parser *p, const Option *options, void *data) {
+bool parse_options(Parser *p, const Option *options, size_t count, void *data) {
   Lexer *lexer = &p->lexer;
   if (!accept_mark(lexer, "{"))
     return true;
@@ -107,10 +107,11 @@ bool parse_options(Parser *p, const Option *options, void *data) {
   List list = list_until(lexer, "}");
   while (list_next(&list)) {
     Lexer start = *lexer;
-    int k = 0;
-    while (!accept_word(lexer, options[k].name))
-      if (!options[++k].name)
-        return report_unknown_option(p, options);
+    size_t k = 0;
+    while (k < count && !accept_word(lexer, options[k].name))
+      k++;
+    if (k == count)
+      return report_unknown_option(p, options, count);
     if (seen >> k & 1)
       return LEXER_ERROR(&start, "'%s' is given twice", options[k].name);
     seen |= 1U << k;
@@ -126,7 +127,7 @@ static bool note_axis(Parser *p, void *place) {
   return expect_integer(&p->lexer, &(int64_t){0});
 }
 
-static const Option axis_option[] = {{"axis", note_axis}, {0}};
+static const Option axis_option[] = {{"axis", note_axis}};
 
 // The last axis unless the op says otherwise.
 static bool read_axis(Parser *p, Lexer *place, int rank, int *axis) {
@@ -139,8 +140,8 @@ static bool read_axis(Parser *p, Lexer *place, int rank, int *axis) {
 // Reads `{axis = N} : type`, both optional.
 static bool parse_axis_and_type(Parser *p, Statement *s, const Value *x, int *axis) {
   Lexer place = {0};
-  return parse_options(p, axis_option, &place) && read_axis(p, &place, x->type->rank, axis) &&
-         parse_result_types(p, s);
+  return parse_options(p, axis_option, COUNT_OF(axis_option), &place) &&
+         read_axis(p, &place, x->type->rank, axis) && parse_result_types(p, s);
 }
 
 bool parse_reduction(Parser *p, Reduction *reduction) {
@@ -168,9 +169,9 @@ static Value *parse_iota(Parser *p, Statement *s) {
   Shape shape;
   Lexer place = {0};
   int axis;
-  if (!parse_optional_shape(p, &shape) || !parse_options(p, axis_option, &place) ||
-      !parse_result_types(p, s) || !complete_shape(p, s, false, &shape) ||
-      !read_axis(p, &place, shape.rank, &axis))
+  if (!parse_optional_shape(p, &shape) ||
+      !parse_options(p, axis_option, COUNT_OF(axis_option), &place) || !parse_result_types(p, s) ||
+      !complete_shape(p, s, false, &shape) || !read_axis(p, &place, shape.rank, &axis))
     return NULL;
   Element element = result_element(s, 0, ELEMENT_I32);
   return build_iota(&p->builder, type_get(p->module, element, shape.rank, shape.dims), axis);

@@ -82,11 +82,10 @@ static bool parse_map_extent(Parser *p, void *data) {
 }
 
 Value *parse_map(Parser *p, Statement *s) {
-  static const Option options[] = {
-      {"reduce", parse_map_reduction}, {"extent", parse_map_extent}, {0}};
+  static const Option options[] = {{"reduce", parse_map_reduction}, {"extent", parse_map_extent}};
   Shape shape;
   Map map = {0};
-  if (!parse_optional_shape(p, &shape) || !parse_options(p, options, &map) ||
+  if (!parse_optional_shape(p, &shape) || !parse_options(p, options, COUNT_OF(options), &map) ||
       !parse_result_types(p, s) || (!s->type_count && !expected(&p->lexer, "the result's type")) ||
       !complete_shape(p, s, false, &shape))
     return NULL;
@@ -156,13 +155,8 @@ static bool parse_key_starts(Parser *p, void *data) {
 }
 
 static const Option attention_options[] = {
-    {"scale", parse_scale},
-    {"mask", parse_mask_string},
-    {"key_lengths", parse_lengths},
-    {"sinks", parse_sinks},
-    {"query_starts", parse_query_starts},
-    {"key_starts", parse_key_starts},
-    {0},
+    {"scale", parse_scale}, {"mask", parse_mask_string},          {"key_lengths", parse_lengths},
+    {"sinks", parse_sinks}, {"query_starts", parse_query_starts}, {"key_starts", parse_key_starts},
 };
 
 static Value *build_given_scale(Parser *p, const Lexer *written) {
@@ -194,7 +188,8 @@ static bool parse_attention_head(Parser *p, Statement *s, AttentionOptions *opti
   AttentionParts *parts = &options->parts;
   if (!(parts->q = parse_operand(p)) || !expect_mark(lexer, ",") ||
       !(parts->k = parse_operand(p)) || !expect_mark(lexer, ",") ||
-      !(parts->v = parse_operand(p)) || !parse_options(p, attention_options, options) ||
+      !(parts->v = parse_operand(p)) ||
+      !parse_options(p, attention_options, COUNT_OF(attention_options), options) ||
       !parse_result_types(p, s))
     return false;
   parts->element = result_element(s, 0, parts->v->type->element);
@@ -288,8 +283,7 @@ static bool parse_mask_lengths(Parser *p, void *data) {
 }
 
 Value *parse_mask(Parser *p, Statement *s) {
-  static const Option options[] = {
-      {"names", parse_mask_names}, {"lengths", parse_mask_lengths}, {0}};
+  static const Option options[] = {{"names", parse_mask_names}, {"lengths", parse_mask_lengths}};
   Lexer *lexer = &p->lexer;
   Mask *mask = NEW(p->module->arena, Mask, 1);
   Value *predicate = NULL;
@@ -300,7 +294,7 @@ Value *parse_mask(Parser *p, Statement *s) {
   Scalar fill;
   if ((predicate && accept_word(lexer, "certain") && !parse_key_set(p, &mask->certain)) ||
       !expect_word(lexer, "fill") || !parse_number(lexer, ELEMENT_F64, &fill) ||
-      !parse_options(p, options, mask) || !parse_result_types(p, s))
+      !parse_options(p, options, COUNT_OF(options), mask) || !parse_result_types(p, s))
     return NULL;
   mask->fill = fill.f;
   return build_mask(&p->builder, mask, predicate);
