@@ -55,18 +55,10 @@ static Val tile_token(const Walk *walk, Val tile, int lead) {
   return plus(walk->k, add(walk->k, walk->sweep->block->first_key, tile_key(walk, tile)), lead);
 }
 
-static void fetch_keys(const Walk *walk, Val tile) {
+static void fetch(const Walk *walk, Val tile) {
   tile_fetch(walk->sweep->keys, walk->key_registers, tile_token(walk, tile, key_lead(walk)),
              walk->tokens);
-}
-
-static void fetch_values(const Walk *walk, Val tile) {
   tile_fetch(walk->sweep->values, walk->value_registers, tile_token(walk, tile, 0), walk->tokens);
-}
-
-static void fetch(const Walk *walk, Val tile) {
-  fetch_keys(walk, tile);
-  fetch_values(walk, tile);
 }
 
 static void copy(const Walk *walk, Val tile) {
@@ -81,12 +73,11 @@ static void advance_tiles(const Walk *walk, Val tile) {
     copy(walk, next);
     return;
   }
-  // K is asked for again before V is waited for, so that memory always has work.
+
   tile_commit(walk->sweep->keys, walk->key_registers, key_stage(walk, next));
-  fetch_keys(walk, plus(walk->k, tile, 2));
 
   tile_commit(walk->sweep->values, walk->value_registers, value_stage(walk, next));
-  fetch_values(walk, plus(walk->k, tile, 2));
+  fetch(walk, plus(walk->k, tile, 2));
 }
 
 // With two stages, a wave that computes has advanced the tiles in the middle of its work.

@@ -15,6 +15,7 @@ enum { CHUNK_WORDS = CHUNK_BYTES / 4 };
 typedef struct Tiling {
   Kernel *k;
   Fragments fragments;
+  Fragments outputs; // of a product over tokens, whose results only go to memory
   int threads;
   const Expr *thread;
 } Tiling;
@@ -33,7 +34,7 @@ const Expr *sheet_offset(Kernel *k, const Sheet *sheet, Val token, const Expr *c
 
 // Its fragment as an operand, padded with zeros.
 Val *row_load(const Tiling *t, const Sheet *sheet, Val token);
-// Stores columns `first` to `first + width` from a fragment of a result, or zeros where `is_zero`.
+// Stores columns `first` to `first + width` from a fragment of `outputs`, or zeros where `is_zero`.
 void row_store(const Tiling *t, const Sheet *sheet, Val token, const Expr *first, int width,
                const Val *elements, Val is_zero);
 // `count` f32 values as words of that type, to nearest even. 64-bit types take two words each.

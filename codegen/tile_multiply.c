@@ -76,8 +76,9 @@ LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chu
     m = expr_add(pool, expr_scale(pool, expr_div(pool, m, sixteen), 16),
                  expr_scale(pool, expr_mod(pool, m, four), 4));
   }
-  const Expr *row =
-      expr_offset(pool, operand_row(pool, f, m), result_position(f, block * f->accumulated));
+  const Fragments *result = tile->contraction == OVER_TOKENS ? &t->outputs : f;
+  const Expr *row = expr_offset(pool, operand_row(pool, result, m),
+                                result_position(result, block * f->accumulated));
   if (tile->contraction == OVER_COLUMNS)
     return (LdsAccess){expr_offset(pool, row, first_token), depth, CHUNK_BYTES, false};
   depth = expr_offset(pool, depth, first_token);

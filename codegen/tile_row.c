@@ -2,7 +2,12 @@
 #include "codegen/tile.h"
 
 Tiling tiling_create(Kernel *k, Fragments fragments, int threads) {
-  return (Tiling){k, fragments, threads,
+  Fragments outputs = fragments;
+  // A transposing read takes four rows to a lane, and would use half the banks if it skipped the
+  // next four.
+  if (k->target->has_transposing_read && fragments.accumulated < fragments.chunk)
+    outputs.chunk = fragments.accumulated;
+  return (Tiling){k, fragments, outputs, threads,
                   expr_index(k->exprs, INDEX_THREAD, expr_constant(k->exprs, threads))};
 }
 
@@ -97,7 +102,7 @@ void store_run(Kernel *k, const Sheet *sheet, Val token, const Expr *first, cons
 void row_store(const Tiling *t, const Sheet *sheet, Val token, const Expr *first, int width,
                const Val *elements, Val is_zero) {
   Kernel *k = t->k;
-  const Fragments *f = &t->fragments;
+  const Fragments *f = &t->outputs;
   Element element = sheet->storage->type->element;
   for (int n = 0; result_position(f, n) < width; n += f->chunk) {
     Val *words = pack_words(k, element, elements + n, f->chunk);
