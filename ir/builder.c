@@ -142,6 +142,14 @@ Value *build_argument(Builder *b, Element element, int rank, const Expr *const *
   return block_add_argument(function, &function->body, type);
 }
 
+// A size that has become a number can take strides past the limit.
+static bool check_layouts(Builder *b, const Layout *layouts, Value *const *values, size_t count) {
+  for (size_t k = 0; k < count; k++)
+    if (layouts[k].strides && !make_layout(b, values[k]->type, layouts[k].strides, &(Layout){0}))
+      return false;
+  return true;
+}
+
 bool build_return(Builder *b, Value *const *results, const Layout *layouts, int count) {
   Function *function = b->function;
   Arena *arena = module_of(b)->arena;
@@ -157,7 +165,12 @@ bool build_return(Builder *b, Value *const *results, const Layout *layouts, int 
     PUSH(arena, function->body.results, results[k]);
     PUSH(arena, function->result_layouts, layout);
   }
-  if (!function->is_complete && !apply_known_sizes(b))
+  const Block *body = &function->body;
+  if (!function->is_complete &&
+      !(apply_known_sizes(b) &&
+        check_layouts(b, function->argument_layouts.items, body->arguments.items,
+                      body->arguments.count) &&
+        check_layouts(b, function->result_layouts.items, body->results.items, body->results.count)))
     return false;
   function->is_complete = true;
   return true;
