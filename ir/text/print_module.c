@@ -178,6 +178,23 @@ static void print_results(Printer *p) {
   print_words(p, count == 1 ? "" : ")");
 }
 
+typedef struct Tie {
+  const Function *function;
+  bool is_found;
+} Tie;
+
+static void note_tie(void *data, const Expr *node) {
+  Tie *tie = data;
+  tie->is_found |= node->kind == EXPR_SIZE && tie->function->sizes.items[node->number].equals;
+}
+
+// Reading `==` ties sizes together, so a bound that has simplified to a sum is still written `<=`.
+static bool is_simplified_bound(const Function *function, const Expr *zero) {
+  Tie tie = {function, false};
+  expr_visit(zero, note_tie, &tie);
+  return (zero->kind == EXPR_SUM || zero->kind == EXPR_SIZE) && zero->min >= 0 && !tie.is_found;
+}
+
 // Moves the subtracted terms to the right, so that it reads `a == b` or `a <= b`.
 static void print_requirement(Printer *p, const Requirement *requirement) {
   ExprPool *pool = p->function->module->exprs;
@@ -187,6 +204,7 @@ static void print_requirement(Printer *p, const Requirement *requirement) {
       zero->kind == EXPR_MAX && (zero->operands[0] == right || zero->operands[1] == right);
   if (is_bound)
     zero = zero->operands[zero->operands[0] == right];
+  is_bound = is_bound || is_simplified_bound(p->function, zero);
   if (zero->kind == EXPR_SUM) {
     if (zero->number < 0)
       right = expr_sub(pool, right, expr_constant(pool, zero->number));
