@@ -207,12 +207,12 @@ static bool kernel_stops_at(const Inliner *inliner, const Place *place) {
 }
 
 static Map reduction_of(const Op *op) {
-  const Type *type = op->operand_count ? op->operands[0]->type : NULL;
+  if (op->kind != OP_MATMUL && op->kind != OP_REDUCE)
+    return (Map){REDUCE_NONE, NULL};
+  const Type *type = op->operands[0]->type;
   if (op->kind == OP_MATMUL)
     return (Map){REDUCE_SUM, type->dims[type->rank - 1]};
-  if (op->kind == OP_REDUCE)
-    return (Map){op->attr.reduce.reduction, type->dims[op->attr.reduce.axis]};
-  return (Map){REDUCE_NONE, NULL};
+  return (Map){op->attr.reduce.reduction, type->dims[op->attr.reduce.axis]};
 }
 
 static Value *inline_term(Inliner *inliner, const Place *place, const Expr *term, Element element) {

@@ -173,7 +173,7 @@ static bool solve_op(Predicates *p, const Op *op, const Integer *integers, Truth
 static Integer read_op(Predicates *p, const Op *op, const Integer *integers) {
   if (op->kind == OP_MASK)
     return (Integer){0};
-  const Integer *operands[3] = {0};
+  const Integer *operands[3] = {integers, integers, integers};
   Integer integer = {.is_decided = op->operand_count || op->kind == OP_CONSTANT};
   for (int k = 0; k < op->operand_count; k++) {
     operands[k] = &integers[slot_of(p, op->operands[k])];

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-_Static_assert((int)ATTN_MASK_SLIDING_WINDOW == (int)MASK_SLIDING_WINDOW &&
-                   (int)ATTN_MASK_KV_CACHE == (int)MASK_KV_CACHE,
+_Static_assert(+ATTN_MASK_SLIDING_WINDOW == +MASK_SLIDING_WINDOW &&
+                   +ATTN_MASK_KV_CACHE == +MASK_KV_CACHE,
                "the public enum mirrors the internal one");
 
 size_t attn_function_attention_count(const AttnFunction *function) {
@@ -116,8 +116,8 @@ static int64_t token_count(Evaluator *evaluator, int operand, int starts) {
     return total;
   int64_t ends[2];
   for (int k = 0; k < 2; k++) {
-    int64_t index = clamp(evaluator->query->row.batch, 0, INT32_MAX) + k;
-    ends[k] = clamp(load_element(evaluator, attention->operands[starts], &index), 0, total);
+    int64_t index[MAX_RANK] = {clamp(evaluator->query->row.batch, 0, INT32_MAX) + k};
+    ends[k] = clamp(load_element(evaluator, attention->operands[starts], index), 0, total);
   }
   return clamp(ends[1] - ends[0], 0, total);
 }

@@ -291,9 +291,9 @@ Value *raise_softmax(Pass *pass, Builder *b, Op *op) {
                           op->kind == OP_ADD || op->kind == OP_EXP;
   if (!may_end_spelling || !value_is_float(op->results) || !is_near_reduction(op))
     return NULL;
-  Place result = place_of(module, op->results), x[2];
-  for (int k = 0; k < op->operand_count; k++)
-    x[k] = operand_source(module, &result, k);
+  Place result = place_of(module, op->results);
+  Place x[] = {operand_source(module, &result, 0),
+               operand_source(module, &result, op->operand_count - 1)};
   switch (op->kind) {
   case OP_DIV: return raise_quotient(b, op, &x[0], &x[1]);
   case OP_MUL: return raise_product(b, op, x);

@@ -78,7 +78,7 @@ static const Expr *unwrap(Solver *s, const Expr *e) {
     }
     return is_within(sum, FAR - 1) ? sum : guard_sum(s, sum, 64);
   }
-  const Expr *x[MAX_RANK] = {0};
+  const Expr *x[MAX_RANK] = {e, e, e};
   for (int k = 0; k < e->operand_count; k++)
     if (!(x[k] = unwrap(s, e->operands[k])))
       return NULL;
