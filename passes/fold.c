@@ -53,9 +53,9 @@ static Value *fold_splats(Builder *b, const Op *op) {
   }
   const Type *type = op->results->type;
   Scalar value = scalar_evaluate(op->kind, op->operands[0]->type->element, type->element, operands);
-  // A constant has its type's precision, while the op's result is held wider.
-  if (element_info[type->element].is_float && !isnan(value.f) &&
-      scalar_round(type->element, value).f != value.f)
+  // A constant has its type's precision, while the op's result is held wider. A NaN is not folded
+  // either: -inf - -inf may yet turn out to be part of a softmax.
+  if (element_info[type->element].is_float && scalar_round(type->element, value).f != value.f)
     return NULL;
   return build_splat(b, type, value);
 }

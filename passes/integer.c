@@ -27,11 +27,21 @@ static const Expr *order_expr(ExprPool *pool, OpKind kind, const Expr *const *x)
                      expr_constant(pool, 1), expr_constant(pool, 0));
 }
 
-static const Expr *truncated_quotient(ExprPool *pool, const Expr *a, const Expr *b) {
-  if (b->min < 1 || a->min == INT64_MIN)
-    return NULL;
+// The divisor is at least 1.
+static const Expr *toward_zero(ExprPool *pool, const Expr *a, const Expr *b) {
   const Expr *of_negative = expr_scale(pool, expr_div(pool, expr_scale(pool, a, -1), b), -1);
   return expr_select(pool, a, expr_div(pool, a, b), of_negative);
+}
+
+static const Expr *truncated_quotient(ExprPool *pool, const Expr *a, const Expr *b) {
+  if (b->min >= 1)
+    return a->min > INT64_MIN ? toward_zero(pool, a, b) : NULL;
+  if (!is_within(a, FAR - 1))
+    return NULL;
+  b = held_within(pool, b, FAR);
+  const Expr *by_negative = expr_scale(pool, toward_zero(pool, a, expr_scale(pool, b, -1)), -1);
+  return expr_select(pool, expr_offset(pool, b, -1), toward_zero(pool, a, b),
+                     expr_select(pool, b, expr_constant(pool, 0), by_negative));
 }
 
 const Expr *integer_op_expr(ExprPool *pool, const Op *op, const Expr *const *x) {

@@ -161,7 +161,7 @@ static void find_clauses(Matcher *m) {
     m->logits[assignment] = m->outcomes[logit].high;
   }
   for (int size = 1; size <= MAX_CLAUSE_ATOMS; size++)
-    for (unsigned atoms = 1; atoms < m->assignment_count; atoms++) {
+    for (unsigned atoms = 1; atoms < 1U << m->p.atom_count; atoms++) {
       unsigned hiding = 0;
       while (__builtin_popcount(atoms) == size) {
         try_clause(m, atoms, hiding);
@@ -281,7 +281,7 @@ static bool match_region(Pass *pass, ValueTable *slots, Op *attention) {
     m->mask_count += op->kind == OP_MASK;
     m->has_two_ranges |= op->kind == OP_MASK && op->attr.mask->visible.count > 1;
   }
-  m->assignment_count = 1U << m->p.atom_count;
+  m->assignment_count = 1U << (m->p.atom_count + m->p.flag_count);
   m->logits = NEW(arena, double, m->assignment_count);
   m->outcomes = NEW(arena, Outcome, m->p.slot_count);
   find_clauses(m);

@@ -7,6 +7,7 @@
 
 enum {
   MAX_INTEGER_WEIGHT = EXPR_MAX_WEIGHT / 4,
+  MAX_FLAGS = 2,
   MAX_EVALUATIONS = 1 << 21, // ops times assignments
 };
 
@@ -14,6 +15,7 @@ typedef struct Integer {
   const Expr *expr;      // its value, or NULL; a float has one too where it is a whole number
   SequenceLength length; // if its element is not NULL
   bool is_decided;       // by the atoms alone
+  bool reads_atom;
 } Integer;
 
 static const Expr *restore_clip(void *data, const Expr *leaf) {
@@ -178,6 +180,7 @@ static Integer read_op(Predicates *p, const Op *op, const Integer *integers) {
   for (int k = 0; k < op->operand_count; k++) {
     operands[k] = &integers[slot_of(p, op->operands[k])];
     integer.is_decided &= operands[k]->is_decided;
+    integer.reads_atom |= operands[k]->reads_atom;
   }
   if (op->operand_count)
     integer.length = pass_length_on(op, operands);
@@ -188,6 +191,24 @@ static Integer read_op(Predicates *p, const Op *op, const Integer *integers) {
   if (!op->operand_count && !(integer.expr && as_length(p, integer.expr, &integer.length)))
     integer.length = (SequenceLength){0};
   return integer;
+}
+
+// Trying both truths of a flag shows that x * flag + fill * (1 - flag) keeps a fill that is in x.
+static void add_flags(Predicates *p, Arena *arena, const Integer *integers) {
+  for (size_t n = 0; n < p->region->ops.count; n++) {
+    const Op *op = p->region->ops.items[n];
+    int slot = slot_of(p, op->results), bit = p->atom_count + p->flag_count;
+    bool is_flag = op->kind == OP_LOAD || op->kind == OP_CAST ||
+                   op_info[op->kind].op_class == CLASS_COMPARISON;
+    if (!is_flag || op->results->type->element != ELEMENT_I1 || integers[slot].is_decided ||
+        integers[slot].reads_atom)
+      continue;
+    if (bit == p->atom_limit || p->flag_count == MAX_FLAGS)
+      return;
+    Truth truth = truth_of_bit(bit);
+    p->truths[slot] = arena_copy(arena, &truth, 1, sizeof truth);
+    p->flag_count++;
+  }
 }
 
 void predicates_read(Predicates *p, Arena *arena, const Op *attention) {
@@ -213,7 +234,8 @@ void predicates_read(Predicates *p, Arena *arena, const Op *attention) {
     if (op->results->type->element == ELEMENT_I1 && !integers[slot].is_decided &&
         solve_op(p, op, integers, &truth)) {
       p->truths[slot] = arena_copy(arena, &truth, 1, sizeof truth);
-      integers[slot].is_decided = true;
+      integers[slot].is_decided = integers[slot].reads_atom = true;
     }
   }
+  add_flags(p, arena, integers);
 }

@@ -31,6 +31,8 @@ typedef struct Truth {
   uint64_t bits[(1 << MAX_ATOMS) / 64];
 } Truth;
 
+Truth truth_of_bit(int bit);
+
 static inline bool truth_at(const Truth *truth, unsigned assignment) {
   return truth->bits[assignment / 64] >> assignment % 64 & 1;
 }
@@ -53,6 +55,7 @@ typedef struct Predicates {
   const Truth **truths; // by slot; NULL unless the value is a solved comparison
   Atom atoms[MAX_ATOMS];
   int atom_count, atom_limit;
+  int flag_count; // the bits after the atoms' stand for flags that could not be solved
   Clip clips[MAX_CLIPS];
   int clip_count;
 } Predicates;

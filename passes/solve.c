@@ -96,6 +96,16 @@ static const Expr *unwrap(Solver *s, const Expr *e) {
   }
 }
 
+Truth truth_of_bit(int bit) {
+  uint64_t pattern = 0;
+  for (int assignment = 0; assignment < 64; assignment++)
+    pattern |= (uint64_t)(assignment >> bit & 1) << assignment;
+  Truth truth;
+  for (size_t word = 0; word < COUNT_OF(truth.bits); word++)
+    truth.bits[word] = (word * 64 >> bit & 1) ? UINT64_MAX : pattern;
+  return truth;
+}
+
 static void negate(Truth *truth) {
   for (size_t k = 0; k < COUNT_OF(truth->bits); k++)
     truth->bits[k] = ~truth->bits[k];
@@ -119,11 +129,7 @@ static bool solve_atom(Solver *s, bool is_on_key, const Expr *threshold, Truth *
   if (k == p->atom_count)
     p->atoms[p->atom_count++] =
         (Atom){.reads_key = is_on_key, .threshold = threshold, .location = s->location};
-  uint64_t pattern = 0;
-  for (int bit = 0; bit < 64; bit++)
-    pattern |= (uint64_t)(bit >> k & 1) << bit;
-  for (size_t word = 0; word < COUNT_OF(truth->bits); word++)
-    truth->bits[word] = (word * 64 >> k & 1) ? UINT64_MAX : pattern;
+  *truth = truth_of_bit(k);
   return true;
 }
 

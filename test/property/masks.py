@@ -1,4 +1,5 @@
-# RUN: %python %s --graphs=90 --draws=3 --directory=%t
+# RUN: %python %s --graphs=60 --draws=4 --directory=%t
+# RUN: %if long %{ %python %s --seed=10000 --graphs=1250 --draws=8 --directory=%t %}
 """Checks random masks against brute force: their bounds, their names, and the kernel's result."""
 
 import argparse
@@ -12,7 +13,7 @@ import numpy as np
 from attn_library import Inputs, Module, from_storage, pass_names
 
 sys.path.append(str(Path(__file__).parent / "support"))
-from graphs import Graph
+from masked_attention import Graph
 
 GRAPHS_IN_A_FILE = 10
 

@@ -12,8 +12,9 @@ OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
 
 def divide(x, y):
-    remainder = np.fmod(x, y)
-    return (x - remainder) // y
+    """Toward zero, and x / 0 is 0."""
+    divisor = np.where(y == 0, 1, y).astype(x.dtype)
+    return np.where(y == 0, 0, (x - np.fmod(x, divisor)) // divisor).astype(x.dtype)
 
 
 OPS = {
@@ -171,6 +172,7 @@ class Graph:
         if kind == "prefix":
             keep = self.op("or", self.compare("le", j, i), self.compare("lt", j, self.length()[0]))
         elif kind == "chunks":
+            size = size if self.chance(0.7) else self.length()[0]
             keep = self.op(self.pick("eq", "le"), self.op("div", j, size), self.op("div", i, size))
         elif kind == "distance":
             keep = self.compare("le", self.op("abs", self.op("sub", i, j)), size)
@@ -215,7 +217,7 @@ class Graph:
             return self.op(op, self.random_predicate(0), x, self.random_integer(0))
         if op in ("neg", "abs"):
             return self.op(op, x)
-        if op == "div" or (op == "mul" and self.chance(0.8)):
+        if op in ("div", "mul") and self.chance(0.8):
             return self.op(op, x, self.number(self.pick(2, 3, 16, -2, 1 << 28)))
         return self.op(op, x, self.random_integer(depth - 1))
 
