@@ -27,6 +27,8 @@ static bool read_request(Compilation *compilation, const Request *request) {
   if (options->split_kv < 0 || options->split_kv > MAX_SPLITS)
     return report_error(context, (Location){0}, "the number of key splits must be from 1 to %d",
                         MAX_SPLITS);
+  if (options->bias_gradient && !options->backward)
+    return report_error(context, (Location){0}, "the bias's gradient needs the backward pass");
   compilation->target = compilation->id.target;
   compilation->compute_units =
       options->num_cu ? options->num_cu : compilation->target->compute_units;
@@ -57,8 +59,9 @@ static bool compile(Arena *scratch, void *data) {
   text_append(output, "", 0);
   if (!read_request(&compilation, request))
     return false;
-  if (compilation.options.backward)
-    return report_error(module->context, (Location){0}, "the backward pass is not supported");
+  if (compilation.options.backward &&
+      !passes_differentiate(module, scratch, compilation.options.bias_gradient))
+    return false;
   if (!passes_run_default(module, compilation.options.exact_fill) ||
       !programs_build(&compilation) || !produce(&compilation, request->emit, output))
     return false;

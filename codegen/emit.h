@@ -8,6 +8,8 @@
 
 typedef LLVMValueRef Val;
 
+#define LOG2_E 1.4426950408889634
+
 enum { SPACE_GLOBAL = 1, SPACE_LDS = 3, SPACE_CONSTANT = 4, SPACE_BUFFER = 8 };
 
 // Index variables past those that ops use, for a kernel's own expressions.

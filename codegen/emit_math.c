@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-static const double log2_e = 1.4426950408889634;
-
 static Val magnitude(Kernel *k, Val x) {
   return call_overloaded(k, "llvm.fabs", VALS(x));
 }
@@ -27,7 +25,7 @@ static Val series_near_zero(Kernel *k, Val x, const double series[3], Val elsewh
 }
 
 Val coarse_tanh(Kernel *k, Val x) {
-  Val exponent = mul(k, x, float32(k, 2 * log2_e));
+  Val exponent = mul(k, x, float32(k, 2 * LOG2_E));
   // A soft cap scales first, and one multiplication can then do for both.
   if (LLVMIsAInstruction(exponent))
     LLVMSetFastMathFlags(exponent, LLVMFastMathAllowReassoc | LLVMFastMathNoSignedZeros);
@@ -42,7 +40,7 @@ static Val coarse_erf(Kernel *k, Val x) {
                                  -0.284496736, 0.254829592,  0};
   Val t =
       fast_reciprocal(k, multiply_add(k, magnitude(k, x), float32(k, 0.3275911), float32(k, 1)));
-  Val bell = fast_exp2(k, mul(k, mul(k, x, x), float32(k, -log2_e)));
+  Val bell = fast_exp2(k, mul(k, mul(k, x, x), float32(k, -LOG2_E)));
   Val tail = mul(k, polynomial(k, t, terms, COUNT_OF(terms)), bell);
   return with_sign_of(k, sub(k, float32(k, 1), tail), x);
 }

@@ -1,6 +1,7 @@
 // The forward kernel: finds its rows, sweeps their keys and stores the results.
 #include "codegen/sweep.h"
 
+#include "codegen/dropout.h"
 #include "passes/bounds.h"
 
 #include <math.h>
@@ -36,8 +37,7 @@ static void store_whole(const Tiling *t, const RowBlock *block, RowTotal total,
     return;
   Branch writer = begin_if(k, less(k, k->indices[INDEX_LANE], int32(k, t->fragments.matrix->size)));
   Sheet lse = query_sheet(k, forward->problem, forward->lse);
-  store_element(k, forward->lse, sheet_offset(k, &lse, block->query_token, zero),
-                log_sum_exp(k, total.peak, total.sum));
+  store_total(k, &lse, block->query_token, total.peak, total.sum);
   end_if(k, writer);
 }
 
@@ -46,6 +46,9 @@ static void store_rows(const RowBlock *block, const Softmax *softmax, RowTotal t
   const Tiling *t = softmax->tiling;
   Kernel *k = t->k;
   Branch wanted = begin_if(k, both(k, block->has_row, is_wanted));
+  Val kept_factor = dropout_factor(k, block->forward->problem);
+  if (kept_factor)
+    total.factor = mul(k, total.factor, kept_factor);
   Val *output = get_all(k, softmax->output, accumulator_count(t, softmax->width));
   Val *elements = accumulated_elements(t, output, softmax->width);
   for (int n = 0; n < softmax->width / t->fragments.groups; n++)

@@ -123,6 +123,5 @@ void emit_merge(Kernel *k, const Launch *launch) {
     return;
   return_if(k, less(k, int32(k, 0), emit_expr32(k, row.column)));
   out.storage = forward->lse;
-  store_element(k, out.storage, sheet_offset(k, &out, row.token, origin),
-                log_sum_exp(k, peak, sum));
+  store_total(k, &out, row.token, peak, sum);
 }

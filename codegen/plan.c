@@ -98,7 +98,7 @@ static const Holds *find_holds(const Program *program) {
     const Op *op = body->ops.items[k];
     if (op->kind == OP_VIEW)
       note_indices(inputs, op->operands[0]->type, op->attr.indices);
-    if (op->kind == OP_ATTENTION)
+    if (op_has_scores(op))
       note_attention(inputs, op);
     for (size_t n = 0; op->region && n < op->region->ops.count; n++) {
       const Op *inner = op->region->ops.items[n];
@@ -209,7 +209,7 @@ static void write_function(Text *text, const Program *program) {
   text_format(text, ",\n  \"attention\": [");
   const Block *body = &program->function->body;
   for (size_t k = 0, written = 0; k < body->ops.count; k++)
-    if (body->ops.items[k]->kind == OP_ATTENTION) {
+    if (op_has_scores(body->ops.items[k])) {
       open_entry(text, written++);
       write_attention(text, body->ops.items[k]);
     }

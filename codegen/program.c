@@ -122,6 +122,8 @@ static bool lower_op(Program *program, const Op *op) {
       storage[op->results[k].id] = program_allocate(program, "intermediate", op->results[k].type);
   if (op->kind == OP_ATTENTION)
     return lower_attention(program, op);
+  if (op->kind == OP_ATTENTION_GRAD)
+    return lower_gradient(program, op);
   lower_map(program, op);
   return true;
 }

@@ -75,6 +75,7 @@ const Expr *storage_offset(ExprPool *pool, const Storage *storage, const Expr *c
 // Each appends the launches that run one op.
 void lower_map(Program *program, const Op *op);
 bool lower_attention(Program *program, const Op *op);
+bool lower_gradient(Program *program, const Op *op);
 
 void plan_write(Text *text, const Compilation *compilation);
 

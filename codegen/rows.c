@@ -10,66 +10,89 @@ static Val prefix_sum(Kernel *k, const Storage *starts, Val position, const Expr
   return resize(k, maximum(k, start, int32(k, 0)), k->i32);
 }
 
+Span sequence_span(Kernel *k, const Storage *starts, const Expr *tokens) {
+  Val begin = prefix_sum(k, starts, k->indices[SCORE_BATCH], tokens);
+  return (Span){
+      begin, maximum(k, prefix_sum(k, starts, plus(k, k->indices[SCORE_BATCH], 1), tokens), begin)};
+}
+
+static Val last_stretch(Kernel *k, const Packing *packing) {
+  return emit_expr32(k, packing->starts->type->dims[0]);
+}
+
 // Stretch 0 is the tokens before the first sequence, and the last is those after the last sequence.
-static Val stretch_start(Kernel *k, const Problem *problem, Val stretch) {
-  Val start = prefix_sum(k, problem->query_starts, plus(k, stretch, -1), problem->queries);
-  Val is_past = less(k, plus(k, emit_expr32(k, problem->batch), 1), stretch);
+static Val stretch_start(Kernel *k, const Packing *packing, Val stretch) {
+  Val start = prefix_sum(k, packing->starts, plus(k, stretch, -1), packing->tokens);
+  Val is_past = less(k, last_stretch(k, packing), stretch);
   return choose(k, equal(k, stretch, int32(k, 0)), int32(k, 0),
-                choose(k, is_past, emit_expr32(k, problem->queries), start));
+                choose(k, is_past, emit_expr32(k, packing->tokens), start));
 }
 
 // Each stretch's blocks are numbered from here, which leaves it room for a last, partial one.
-static Val first_block(Kernel *k, const Forward *forward, Val stretch) {
-  Val rows =
-      mul(k, stretch_start(k, forward->problem, stretch), emit_expr32(k, forward->packed_heads));
-  return add(k, quotient(k, rows, int32(k, forward->rows)), stretch);
+static Val first_block(Kernel *k, const Packing *packing, Val stretch) {
+  Val rows = mul(k, stretch_start(k, packing, stretch), emit_expr32(k, packing->rows_per_token));
+  return add(k, quotient(k, rows, int32(k, packing->block_rows)), stretch);
 }
 
-// Finds the block's sequence by bisection, and returns its number within the sequence.
-static Val find_sequence(Kernel *k, RowBlock *block, Val number) {
-  const Problem *problem = block->forward->problem;
-  Val sequences = emit_expr32(k, problem->batch), last = plus(k, sequences, 1);
-  Val found = variable(k, int32(k, 0));
+Stretch find_stretch(Kernel *k, const Packing *packing, Val *block) {
+  Val last = last_stretch(k, packing), found = variable(k, int32(k, 0));
   Val spare_bits = call_overloaded(k, "llvm.ctlz", VALS(last, LLVMConstNull(k->i1)));
   Loop loop = begin_loop(k, spare_bits, int32(k, 32), int32(k, 1));
   Val bit = LLVMBuildShl(k->builder, int32(k, 1), sub(k, int32(k, 31), loop.counter), "");
   Val candidate = minimum(k, either(k, get(k, found), bit), last);
-  Val is_later = less(k, number, first_block(k, block->forward, candidate));
+  Val is_later = less(k, *block, first_block(k, packing, candidate));
   set(k, found, choose(k, is_later, get(k, found), candidate));
   end_loop(k, loop);
-  Val stretch = from_first_lane(k, get(k, found));
-  block->is_outside = either(k, equal(k, stretch, int32(k, 0)), equal(k, stretch, last));
-  block->first_query = stretch_start(k, problem, stretch);
-  Val queries = sub(k, stretch_start(k, problem, plus(k, stretch, 1)), block->first_query);
+  Val stretch = from_first_lane(k, get(k, found)), begin = stretch_start(k, packing, stretch);
   k->indices[SCORE_BATCH] = plus(k, stretch, -1);
-  k->indices[SCORE_QUERY_COUNT] = maximum(k, queries, int32(k, 0));
-  if (problem->key_starts) {
-    block->first_key = prefix_sum(k, problem->key_starts, k->indices[SCORE_BATCH], problem->keys);
-    Val keys = sub(k, prefix_sum(k, problem->key_starts, stretch, problem->keys), block->first_key);
-    k->indices[SCORE_KEY_COUNT] = maximum(k, keys, int32(k, 0));
-  }
-  return sub(k, number, first_block(k, block->forward, stretch));
+  *block = sub(k, *block, first_block(k, packing, stretch));
+  Val end = maximum(k, stretch_start(k, packing, plus(k, stretch, 1)), begin);
+  return (Stretch){{begin, end},
+                   either(k, equal(k, stretch, int32(k, 0)), equal(k, stretch, last))};
 }
 
-// Workgroups go to the dies in turn. Taking as many head sets at a time keeps each one's K and V in
-// one die's cache. Later rows see more keys under a causal mask, so they start first.
-static Val order_workgroups(Kernel *k, RowBlock *block) {
+// Returns the block's number within its sequence.
+static Val find_sequence(Kernel *k, RowBlock *block, Val number) {
   const Forward *forward = block->forward;
+  const Problem *problem = forward->problem;
+  const Packing packing = {problem->query_starts, problem->queries, forward->packed_heads,
+                           forward->rows};
+  Stretch stretch = find_stretch(k, &packing, &number);
+  block->is_outside = stretch.is_outside;
+  block->first_query = stretch.tokens.begin;
+  k->indices[SCORE_QUERY_COUNT] = sub(k, stretch.tokens.end, stretch.tokens.begin);
+  if (problem->key_starts) {
+    Span keys = sequence_span(k, problem->key_starts, problem->keys);
+    block->first_key = keys.begin;
+    k->indices[SCORE_KEY_COUNT] = sub(k, keys.end, keys.begin);
+  }
+  return number;
+}
+
+// Workgroups go to the dies in turn. Taking as many streams at a time keeps what each one reads in
+// one die's cache.
+Val deal_workgroup(Kernel *k, Val number, const Expr *streams, const Expr *blocks, Val *stream) {
   ExprPool *pool = k->exprs;
-  const Expr *streams = expr_mul(pool, forward->head_sets, forward->splits);
   const Expr *dies = expr_constant(pool, k->target->dies > 1 ? k->target->dies : 8);
   Val abreast = emit_expr32(
       k, expr_select(pool, expr_scale(pool, expr_mod(pool, streams, dies), -1), dies, streams));
-  Val blocks = emit_expr32(k, forward->row_blocks), splits = emit_expr32(k, forward->splits);
-  Val turn = quotient(k, k->indices[INDEX_WORKGROUP], abreast);
-  Val stream = add(k, mul(k, quotient(k, turn, blocks), abreast),
-                   modulo(k, k->indices[INDEX_WORKGROUP], abreast));
+  Val count = emit_expr32(k, blocks), turn = quotient(k, number, abreast);
+  *stream = add(k, mul(k, quotient(k, turn, count), abreast), modulo(k, number, abreast));
+  return modulo(k, turn, count);
+}
+
+// Later rows see more keys under a causal mask, so they start first.
+static Val order_workgroups(Kernel *k, RowBlock *block) {
+  const Forward *forward = block->forward;
+  Val stream, number = deal_workgroup(k, k->indices[INDEX_WORKGROUP],
+                                      expr_mul(k->exprs, forward->head_sets, forward->splits),
+                                      forward->row_blocks, &stream);
   // Split by split, so that those which have work at a short length start side by side.
   Val head_sets = emit_expr32(k, forward->head_sets);
-  block->split = modulo(k, quotient(k, stream, head_sets), splits);
+  block->split = modulo(k, quotient(k, stream, head_sets), emit_expr32(k, forward->splits));
   block->split_index = bind_index(k, INDEX_SPLIT, forward->splits, block->split);
   block->head_set = modulo(k, stream, head_sets);
-  return sub(k, plus(k, blocks, -1), modulo(k, turn, blocks));
+  return sub(k, plus(k, emit_expr32(k, forward->row_blocks), -1), number);
 }
 
 // Returns the row, brought inside the sequence.
@@ -144,7 +167,7 @@ static bool range_varies(const Forward *forward, const KeySet *set, int n) {
   return varies_by_row(forward, set->begin[n]) || varies_by_row(forward, set->end[n]);
 }
 
-static Span empty_span(Kernel *k) {
+Span empty_span(Kernel *k) {
   return (Span){int32(k, INT32_MAX), int32(k, 0)};
 }
 
@@ -157,8 +180,7 @@ static Span choose_span(Kernel *k, Val condition, Span if_true, Span if_false) {
   return (Span){begin, choose(k, condition, if_true.end, if_false.end)};
 }
 
-// `hull` is empty_span() or has keys.
-static Span widen(Kernel *k, Span hull, Span span) {
+Span widen(Kernel *k, Span hull, Span span) {
   span = choose_span(k, has_keys(k, span), span, empty_span(k));
   Val begin = minimum(k, hull.begin, span.begin);
   return (Span){begin, maximum(k, hull.end, span.end)};
@@ -174,8 +196,7 @@ static Val across_wave(Kernel *k, Val value, Combine *combine, int lanes) {
   return result;
 }
 
-// An empty hull comes back as a span from 0 to 0.
-static Span hull_of_lanes(Kernel *k, Span own, int lanes) {
+Span hull_of_lanes(Kernel *k, Span own, int lanes) {
   Val begin = across_wave(k, own.begin, minimum, lanes);
   Val end = across_wave(k, own.end, maximum, lanes);
   return (Span){minimum(k, begin, end), end};

@@ -11,6 +11,33 @@ typedef struct Span {
   Val begin, end;
 } Span;
 
+// A hull starts as empty_span(), and a span without tokens adds nothing to it.
+Span empty_span(Kernel *k);
+Span widen(Kernel *k, Span hull, Span span);
+// An empty hull comes back as a span from 0 to 0.
+Span hull_of_lanes(Kernel *k, Span own, int lanes);
+
+// Returns which of its stream's blocks workgroup `number` takes. Those with low numbers start
+// first.
+Val deal_workgroup(Kernel *k, Val number, const Expr *streams, const Expr *blocks, Val *stream);
+
+// One side of packed sequences, cut into packed_block_count() blocks.
+typedef struct Packing {
+  const Storage *starts;
+  const Expr *tokens, *rows_per_token;
+  int block_rows;
+} Packing;
+
+typedef struct Stretch {
+  Span tokens;
+  Val is_outside; // of every sequence
+} Stretch;
+
+// Finds a block's sequence by bisection, binds it as the batch, and counts the block from there.
+Stretch find_stretch(Kernel *k, const Packing *packing, Val *block);
+// The tokens of the sequence that is bound.
+Span sequence_span(Kernel *k, const Storage *starts, const Expr *tokens);
+
 typedef struct RowBlock {
   const Forward *forward;
   Val head_set;

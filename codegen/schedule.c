@@ -232,6 +232,13 @@ static bool bounds_read(const KeySet *set, int index) {
   return false;
 }
 
+// A sequence may start a new block, as may the tokens before the first and after the last.
+const Expr *packed_block_count(ExprPool *pool, const Problem *problem, const Expr *rows,
+                               int block_rows) {
+  return expr_add(pool, expr_div(pool, rows, expr_constant(pool, block_rows)),
+                  expr_offset(pool, problem->batch, 2));
+}
+
 static void divide_rows(ExprPool *pool, Forward *forward) {
   const Problem *problem = forward->problem;
   // Heads with bounds of their own would keep each other from skipping tiles.
@@ -241,9 +248,7 @@ static void divide_rows(ExprPool *pool, Forward *forward) {
   const Expr *rows = expr_mul(pool, problem->queries, forward->packed_heads);
   const Expr *block = expr_constant(pool, forward->rows);
   if (problem->query_starts) {
-    // A sequence may start a new block, as may the tokens before the first and after the last.
-    forward->row_blocks =
-        expr_add(pool, expr_div(pool, rows, block), expr_offset(pool, problem->batch, 2));
+    forward->row_blocks = packed_block_count(pool, problem, rows, forward->rows);
   } else {
     forward->row_blocks = expr_ceil_div(pool, rows, block);
     forward->head_sets = expr_mul(pool, forward->head_sets, problem->batch);
@@ -286,17 +291,16 @@ static const Storage *allocate_partial(Program *program, const Forward *forward,
 }
 
 // The kernel is launched where `use` is not negative.
-static bool add_forward(Program *program, const Problem *problem, bool is_decode, const Expr *use) {
+static bool add_forward(Program *program, Forward start, bool is_decode, const Expr *use) {
+  const Problem *problem = start.problem;
   const Compilation *compilation = program->compilation;
   ExprPool *pool = program->exprs;
   const Op *op = problem->op;
   if (use->max < 0)
     return true;
   Forward *forward = NEW(program->arena, Forward, 1);
-  *forward = (Forward){.problem = problem,
-                       .is_decode = is_decode,
-                       .out = program->storage[op->results[0].id],
-                       .lse = op->result_count > 1 ? program->storage[op->results[1].id] : NULL};
+  *forward = start;
+  forward->is_decode = is_decode;
   (is_decode ? choose_for_decode : choose_for_prefill)(compilation->target, forward);
   if (!schedule_override(compilation->module->context, compilation->options.schedule,
                          &forward->schedule) ||
@@ -333,15 +337,21 @@ static bool add_forward(Program *program, const Problem *problem, bool is_decode
 }
 
 // With a run-time number of queries both kernels are built, and the plan launches one.
-bool lower_attention(Program *program, const Op *op) {
+bool lower_forward(Program *program, const Problem *problem, const Storage *out,
+                   const Storage *lse) {
   ExprPool *pool = program->exprs;
-  Problem *problem = NEW(program->arena, Problem, 1);
-  if (!problem_describe(program, op, problem))
-    return false;
+  const Forward start = {.problem = problem, .out = out, .lse = lse};
   const Expr *rows = expr_mul(pool, problem->queries, problem->group);
   if (problem->query_starts)
     rows = expr_div(pool, rows, problem->batch);
   const Expr *room = expr_sub(pool, expr_constant(pool, DECODE_ROWS), rows);
-  return add_forward(program, problem, false, expr_sub(pool, expr_constant(pool, -1), room)) &&
-         add_forward(program, problem, true, room);
+  return add_forward(program, start, false, expr_sub(pool, expr_constant(pool, -1), room)) &&
+         add_forward(program, start, true, room);
+}
+
+bool lower_attention(Program *program, const Op *op) {
+  Problem *problem = NEW(program->arena, Problem, 1);
+  return problem_describe(program, op, problem) &&
+         lower_forward(program, problem, program->storage[op->results[0].id],
+                       op->result_count > 1 ? program->storage[op->results[1].id] : NULL);
 }

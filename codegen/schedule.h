@@ -58,6 +58,11 @@ typedef struct Forward {
 } Forward;
 
 bool problem_describe(Program *program, const Op *op, Problem *problem);
+const Expr *packed_block_count(ExprPool *pool, const Problem *problem, const Expr *rows,
+                               int block_rows);
+// Appends the launches that fill `out` and `lse`, which is as store_total() takes it.
+bool lower_forward(Program *program, const Problem *problem, const Storage *out,
+                   const Storage *lse);
 // Applies text such as "waves=4,tile=32", which may be NULL.
 bool schedule_override(Context *context, const char *text, Schedule *schedule);
 void schedule_print(Text *text, const Schedule *schedule);

@@ -4,16 +4,6 @@
 
 #include <math.h>
 
-// What became of one op of the region.
-struct ScoreStep {
-  const Op *op;
-  const Value *same_as; // its result, or an earlier value that it equals
-  bool is_constant, reads_key, reads_score, is_needed;
-  bool needs_precision; // some user cares about more than its absolute error
-  Scalar constant;
-  int run; // of a load: so many keys, from a multiple of it, lie together and aligned
-};
-
 typedef struct Analysis {
   Table steps; // by result
   ScoreMode mode;

@@ -4,7 +4,15 @@
 
 #include "codegen/emit.h"
 
-typedef struct ScoreStep ScoreStep;
+// What became of one op of the region.
+typedef struct ScoreStep {
+  const Op *op;
+  const Value *same_as; // its result, or an earlier value that it equals
+  bool is_constant, reads_key, reads_score, is_needed;
+  bool needs_precision; // some user cares about more than its absolute error
+  Scalar constant;
+  int run; // of a load: so many keys, from a multiple of it, lie together and aligned
+} ScoreStep;
 
 // The part of a region that one of its values needs. That value is `unit` times what is computed.
 typedef struct ScoreFunction {
@@ -26,8 +34,11 @@ void score_begin_row(Kernel *k, const ScoreFunction *function);
 // The key may be past the last one, and the result then means nothing. Floats come back as f32.
 Val score_evaluate(Kernel *k, const ScoreFunction *function, Val score, Val key);
 
-// The same for a chunk's worth of adjacent keys, in place. Tensors that lie along the keys are read
-// with wide loads.
+// After that, the derivative of the value by what is loaded from `bias`, or if NULL by the score.
+Val score_slope(Kernel *k, const ScoreFunction *function, const Value *bias);
+
+// As score_evaluate(), for a chunk's worth of adjacent keys, in place. Tensors that lie along the
+// keys are read with wide loads.
 void score_evaluate_run(Kernel *k, const ScoreFunction *function, Val *scores, int count,
                         Val first_key);
 

@@ -3,8 +3,6 @@
 #include <float.h>
 #include <math.h>
 
-static const double log2_e = 1.4426950408889634;
-
 enum {
   HEADROOM = 8, // in powers of two: weights stay below 256, well inside f16
   // Past this exponent, rounding the bias would show, and the reference is subtracted by itself.
@@ -54,7 +52,7 @@ static Val across_row(const Softmax *softmax, Val value, Combine *combine) {
 void softmax_move_reference(const Softmax *softmax, Val *values, int count) {
   const Tiling *t = softmax->tiling;
   Kernel *k = t->k;
-  double rate = softmax->unit * log2_e;
+  double rate = softmax->unit * LOG2_E;
   Val before = get(k, softmax->reference);
   Val reference = maximum(k, before, across_row(softmax, largest(k, values, count), maximum));
   Val decay = fast_exp2(k, mul(k, sub(k, before, reference), float32(k, rate)));
@@ -81,7 +79,7 @@ Val *softmax_weigh(const Softmax *softmax, const Val *values, int count) {
   Val *weights = NEW(k->arena, Val, count);
   Val bias = get(k, softmax->bias), sum = get(k, softmax->sum);
   for (int n = 0; n < count; n++)
-    weights[n] = multiply_add(k, values[n], float32(k, softmax->unit * log2_e), bias);
+    weights[n] = multiply_add(k, values[n], float32(k, softmax->unit * LOG2_E), bias);
   for (int n = 0; n < count; n++)
     weights[n] = fast_exp2(k, weights[n]);
   for (int n = 0; n < count; n++)
@@ -91,12 +89,18 @@ Val *softmax_weigh(const Softmax *softmax, const Val *values, int count) {
 }
 
 Val relative_weight(Kernel *k, Val a, Val b) {
-  return fast_exp2(k, mul(k, sub(k, a, b), float32(k, log2_e)));
+  return fast_exp2(k, mul(k, sub(k, a, b), float32(k, LOG2_E)));
 }
 
-Val log_sum_exp(Kernel *k, Val peak, Val sum) {
-  return multiply_add(k, call_overloaded(k, "llvm.amdgcn.log", VALS(sum)), float32(k, 1 / log2_e),
-                      peak);
+void store_total(Kernel *k, const Sheet *sheet, Val token, Val peak, Val sum) {
+  const Expr *zero = expr_constant(k->exprs, 0);
+  if (expr_equals(sheet->storage->type->dims[AXIS_COLUMN], 2)) {
+    store_run(k, sheet, token, zero, zero, 2, pack_words(k, ELEMENT_F32, VALS(peak, sum)), 2);
+    return;
+  }
+  Val log2_sum = call_overloaded(k, "llvm.amdgcn.log", VALS(sum));
+  store_element(k, sheet->storage, sheet_offset(k, sheet, token, zero),
+                multiply_add(k, log2_sum, float32(k, 1 / LOG2_E), peak));
 }
 
 RowTotal softmax_finish(const Softmax *softmax, Val sink) {

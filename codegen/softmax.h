@@ -32,6 +32,7 @@ typedef struct RowTotal {
 RowTotal softmax_finish(const Softmax *softmax, Val sink);
 // exp(a - b), for a <= b.
 Val relative_weight(Kernel *k, Val a, Val b);
-Val log_sum_exp(Kernel *k, Val peak, Val sum);
+// Stores a row's log-sum-exp, or into a tensor with two columns, the peak and the sum themselves.
+void store_total(Kernel *k, const Sheet *sheet, Val token, Val peak, Val sum);
 
 #endif

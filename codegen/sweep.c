@@ -7,6 +7,8 @@
 // softmax of the step before, and so K's tiles run one step ahead of V's.
 #include "codegen/sweep.h"
 
+#include "codegen/dropout.h"
+
 #include <math.h>
 
 typedef struct Walk {
@@ -190,15 +192,28 @@ static void prepare_step(const Walk *walk, Val *scores, Val step_key) {
   end_if(k, rare);
 }
 
-static void weigh_values(const Walk *walk, Val lds, int first) {
+static void drop_weights(const Walk *walk, Val *weights, Val step_key) {
+  Kernel *k = walk->k;
+  const Problem *problem = walk->sweep->block->forward->problem;
+  Val query = k->indices[SCORE_QUERY], first_key = lane_key(walk, step_key);
+  for (int n = 0; problem->op->attr.attention.dropout && n < walk->per_lane; n++) {
+    Val key = plus(k, first_key, result_position(&walk->sweep->tiling->fragments, n));
+    Val is_kept = dropout_keeps(k, problem, dropout_draw(k, problem, query, key), query);
+    weights[n] = choose(k, is_kept, weights[n], float32(k, 0));
+  }
+}
+
+static void weigh_values(const Walk *walk, Val tile, int first) {
   Kernel *k = walk->k;
   const Tiling *t = walk->sweep->tiling;
   int keys = walk->schedule->step_keys, blocks = accumulator_count(t, walk->softmax.width);
   Val *weights =
       softmax_weigh(&walk->softmax, get_all(k, walk->logits, walk->per_lane), walk->per_lane);
+  drop_weights(walk, weights, plus(k, tile_key(walk, tile), first));
   Val *seen = walk->has_holes ? get_all(k, walk->seen, operand_words(t, keys)) : NULL;
   Val *output = get_all(k, walk->softmax.output, blocks);
-  tile_multiply(walk->sweep->values, lds, first, keys, operand_of(t, weights, keys), seen, output);
+  tile_multiply(walk->sweep->values, value_stage(walk, tile), first, keys,
+                operand_of(t, weights, keys), seen, output);
   set_all(k, walk->softmax.output, output, blocks);
 }
 
@@ -212,7 +227,7 @@ static void use_tile(const Walk *walk, Val tile) {
     Val *scores = multiply_keys(walk, key_stage(walk, tile), first);
     if (!schedule->skew)
       prepare_step(walk, scores, step_key);
-    weigh_values(walk, value_stage(walk, tile), first);
+    weigh_values(walk, tile, first);
     if (first == 0 && schedule->stages == 2 && schedule->skew)
       advance_tiles(walk, tile);
     if (schedule->skew)

@@ -32,6 +32,8 @@ const Expr *sheet_offset(Kernel *k, const Sheet *sheet, Val token, const Expr *c
 
 // A lane's own row, in registers.
 
+// Its number in the workgroup.
+const Expr *lane_row(const Tiling *t);
 // Its fragment as an operand, padded with zeros.
 Val *row_load(const Tiling *t, const Sheet *sheet, Val token);
 // Stores columns `first` to `first + width` from a fragment of `outputs`, or zeros where `is_zero`.
@@ -80,6 +82,14 @@ void tile_commit(const Tile *tile, const Val *registers, Val lds);
 // until then the workgroup reads only other parts of LDS.
 bool tile_can_be_copied(const Tile *tile);
 void tile_copy(const Tile *tile, Val lds, Val first_token, TokenRange range);
+
+// A tile whose tokens are the lanes' own rows, for a product that contracts over them. A wave
+// writes its rows modulo `tokens`, as operands of 16-bit elements that are not replicated.
+Tile exchange_create(const Tiling *t, int tokens, int columns);
+void exchange_write(const Tile *tile, Val lds, const Val *words);
+
+// A descriptor of the tile's tokens that are in range, for a tile with a `buffer_stride`.
+Val describe_buffer(const Tile *tile, Val first, TokenRange range);
 
 // Internal to the tile operations: the address of an element, and a lane's read of an operand.
 Val lds_address(const Tile *tile, Val lds, const Expr *row, const Expr *column);

@@ -158,7 +158,7 @@ static Val has_column(const Tile *tile, const Expr *column) {
 
 // The descriptor covers just the tile's tokens in range, so that the hardware gives zeros for the
 // rest.
-static Val describe_buffer(const Tile *tile, Val first, TokenRange range) {
+Val describe_buffer(const Tile *tile, Val first, TokenRange range) {
   Kernel *k = tile->tiling->k;
   const Expr *origin = sheet_offset(k, &tile->sheet, int32(k, 0), expr_constant(k->exprs, 0));
   Val base =

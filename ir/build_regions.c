@@ -1,4 +1,5 @@
 // Builds attentions and maps, and the ops that stand only in their regions.
+#include "ir/attention_operands.h"
 #include "ir/build_parts.h"
 
 enum { AXIS_BATCH, AXIS_HEAD, AXIS_TOKEN, AXIS_CHANNEL, ATTENTION_RANK };
@@ -63,9 +64,7 @@ static const Expr *check_packing(Builder *b, const Value *x, const Value *starts
 static bool check_attention(Builder *b, const AttentionParts *parts) {
   const Value *q = parts->q, *k = parts->k, *v = parts->v;
   if (!check_operand(b, q, q, "Q") || !check_operand(b, k, q, "K") ||
-      !check_operand(b, v, q, "V") || !check_element(b, OP_ATTENTION, q->type->element) ||
-      !check_element(b, OP_ATTENTION, parts->element) ||
-      (parts->has_lse && !check_element(b, OP_ATTENTION, parts->lse_element)))
+      !check_operand(b, v, q, "V") || !check_element(b, OP_ATTENTION, q->type->element))
     return false;
   if (parts->key_starts && !parts->query_starts)
     return builder_error(b, "'attention' takes packed keys only with packed queries");
@@ -81,28 +80,33 @@ static bool check_attention(Builder *b, const AttentionParts *parts) {
          agree(b, q, k, AXIS_CHANNEL, "the head dims of Q and K") && check_heads(b, q, k);
 }
 
-Op *begin_attention(Builder *b, const AttentionParts *parts, Builder *inner) {
-  if (!parts->q || !parts->k || !parts->v || !check_attention(b, parts))
-    return NULL;
-  Value *operands[5] = {parts->q, parts->k, parts->v};
-  int count = 3;
-  Attention packing = {0};
-  if (parts->query_starts)
-    operands[packing.query_starts = count++] = parts->query_starts;
-  if (parts->key_starts)
-    operands[packing.key_starts = count++] = parts->key_starts;
-  Op *op = op_create(b, OP_ATTENTION, operands, count, parts->has_lse ? 2 : 1);
-  op->attr.attention = packing;
+static const Type *attention_result_type(Builder *b, const AttentionParts *parts, int result) {
+  Type type = attention_row_type(parts, result ? expr_constant(pool_of(b), 1)
+                                               : parts->v->type->dims[AXIS_CHANNEL]);
+  type.element = result ? parts->lse_element : parts->element;
+  if (parts->gradient)
+    type = gradient_result_type(parts, result);
+  if (parts->gradient_elements)
+    type.element = parts->gradient_elements[result];
+  return check_element(b, OP_ATTENTION, type.element)
+             ? build_type(b, type.element, ATTENTION_RANK, type.dims)
+             : NULL;
+}
 
-  Type shape = *parts->q->type;
-  for (int k = 0; k < op->result_count; k++) {
-    shape.dims[AXIS_CHANNEL] =
-        k ? expr_constant(pool_of(b), 1) : parts->v->type->dims[AXIS_CHANNEL];
-    op->results[k].type =
-        build_type(b, k ? parts->lse_element : parts->element, ATTENTION_RANK, shape.dims);
-    if (!op->results[k].type)
+Op *begin_attention(Builder *b, const AttentionParts *parts, Builder *inner) {
+  OpKind kind = parts->gradient ? OP_ATTENTION_GRAD : OP_ATTENTION;
+  if (!parts->q || !parts->k || !parts->v || !check_attention(b, parts) ||
+      !check_training_operands(b, kind, parts))
+    return NULL;
+  Value *operands[MAX_ATTENTION_OPERANDS];
+  Attention positions;
+  int count = attention_list_operands(parts, operands, &positions);
+  int results = parts->gradient ? GRADIENT_BIAS + (parts->bias != NULL) : 1 + parts->has_lse;
+  Op *op = op_create(b, kind, operands, count, results);
+  op->attr.attention = positions;
+  for (int k = 0; k < results; k++)
+    if (!(op->results[k].type = attention_result_type(b, parts, k)))
       return NULL;
-  }
   open_region(b, op, ELEMENT_I32, SCORE_INDEX_COUNT, inner);
   block_add_argument(b->function, op->region, type_get(module_of(b), ELEMENT_F32, 0, NULL));
   return op;
@@ -127,7 +131,7 @@ Op *begin_map(Builder *b, const Type *type, Map map, Builder *inner) {
 Value *build_yield(Builder *b, Op *op, Value *const *results, int count) {
   if (!op)
     return NULL;
-  bool is_attention = op->kind == OP_ATTENTION;
+  bool is_attention = op_has_scores(op);
   if (count != 1 && !(is_attention && count == 2))
     return builder_error(b, "the region of '%s' yields %s, not %d values", op_info[op->kind].name,
                          is_attention ? "a logit and an optional sink logit" : "one element",
@@ -147,12 +151,12 @@ Value *build_yield(Builder *b, Op *op, Value *const *results, int count) {
 // A load runs only when none of these extents is 0. Returns their number.
 static int load_extents(const Op *parent, uint32_t indices_read, const Expr **extents) {
   const Type *type = parent->results->type;
-  int count = parent->kind == OP_ATTENTION ? AXIS_CHANNEL : type->rank;
+  int count = op_has_scores(parent) ? AXIS_CHANNEL : type->rank;
   for (int k = 0; k < count; k++)
     extents[k] = type->dims[k];
   if (parent->kind == OP_MAP && parent->attr.map.extent)
     extents[count++] = parent->attr.map.extent;
-  if (parent->kind == OP_ATTENTION && indices_read >> SCORE_KEY & 1)
+  if (op_has_scores(parent) && indices_read >> SCORE_KEY & 1)
     extents[count++] = parent->operands[ATTENTION_K]->type->dims[AXIS_TOKEN];
   return count;
 }

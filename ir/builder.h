@@ -69,7 +69,9 @@ Value *build_softmax(Builder *b, Value *x, int axis);
 
 typedef struct AttentionParts {
   Value *q, *k, *v;
-  Value *query_starts, *key_starts; // optional
+  // Optional, as in Attention. With `gradient`, the op is an attention_grad.
+  Value *query_starts, *key_starts, *dropout, *seed, *gradient, *output, *lse, *bias;
+  const Element *gradient_elements; // of its results, or NULL for those of its operands
   Element element;
   bool has_lse;
   Element lse_element;

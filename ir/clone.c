@@ -140,6 +140,7 @@ static void clone_function(Cloner *c, const Function *function) {
     Requirement requirement = function->requirements.items[k];
     build_requirement(&b, clone_expr(c, requirement.zero), requirement.message);
   }
+  copy->variant = function->variant;
   copy->value_count = function->value_count;
   copy->has_equal_sizes = function->has_equal_sizes;
   copy->is_complete = function->is_complete;

@@ -136,7 +136,7 @@ enum {
   SCORE_ARGUMENT = SCORE_INDEX_COUNT,
 };
 
-enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V };
+enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V, GRADIENT_BIAS, MAX_OP_RESULTS };
 
 // softmax(region(Q K^T)) V for Q [B, H, Sq, D], K [B, Hkv, Sk, D] and V [B, Hkv, Sk, Dv] of one
 // element type; head h reads KV head h / (H / Hkv). The results, each of any float type, are
@@ -152,8 +152,18 @@ enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V };
 // tokens from starts[b] to starts[b + 1], both clamped to the tensor, and the region counts queries
 // and keys from there. Q may be packed alone, against K and V with B = N. A row outside every
 // sequence sees no key.
+//
+// `dropout` is the probability that a weight is dropped after the softmax: see ir/philox.h.
+//
+// An attention_grad has the same operands and region, and `gradient`, that of O. Its results are
+// the gradients of Q, K and V. It works out O and the log-sum-exp unless `output` and `lse` give
+// them. With `bias`, a fourth result [B, H, Sq, W] is the gradient of what the region loads from
+// that tensor for each query and key. W is Sk, or with packed keys the last dim of `bias`.
 typedef struct Attention {
-  int query_starts, key_starts; // operand positions, or 0 when that side is not packed
+  // Operand positions, or 0 for those that the op lacks.
+  int query_starts, key_starts;
+  int dropout, seed;
+  int gradient, output, lse, bias;
 } Attention;
 
 typedef enum MaskName {
@@ -219,6 +229,10 @@ struct Op {
   } attr;
 };
 
+static inline bool op_has_scores(const Op *op) {
+  return op->kind == OP_ATTENTION || op->kind == OP_ATTENTION_GRAD;
+}
+
 // Where a run-time size is read at launch.
 typedef struct Size {
   int argument, axis;
@@ -238,6 +252,14 @@ typedef struct Layout {
   const Expr *const *strides;
 } Layout;
 
+typedef enum Stage { ALL_STAGES, STAGE_OGRAD_DOT_O, STAGE_DQDKDV, STAGE_CONVERT_DQ } Stage;
+
+// How a named variant's gradient is compiled. Zero for any other function.
+typedef struct Variant {
+  Stage stage;
+  bool is_deterministic;
+} Variant;
+
 typedef struct AttnModule Module;
 
 typedef struct AttnFunction {
@@ -250,6 +272,7 @@ typedef struct AttnFunction {
   VECTOR(Requirement) requirements;
   Table required;      // the requirements' expressions
   struct Draft *draft; // while the public API builds it
+  Variant variant;
   uint32_t value_count;
   bool
       is_in_pass; // a builder that meets a limit then leaves through the guard, and returns no NULL

@@ -140,7 +140,7 @@ static bool check_placement(const Verifier *v, const Op *op, const Op *parent) {
     return fail(v, "may stand only in a region");
   if (parent && (op_class == CLASS_VIEW || op_class == CLASS_TENSOR || op_class == CLASS_KERNEL))
     return fail(v, "may not stand in a region");
-  if (parent && op->kind == OP_MASK && parent->kind != OP_ATTENTION)
+  if (parent && op->kind == OP_MASK && !op_has_scores(parent))
     return fail(v, "may stand only in the region of an attention");
   if ((op_class == CLASS_KERNEL) != (op->region != NULL))
     return fail(v, op->region ? "may not have a region" : "needs a region");
@@ -153,7 +153,7 @@ static bool check_placement(const Verifier *v, const Op *op, const Op *parent) {
 static Scope scope_of(const Verifier *v, const Op *op) {
   const Type *type = op->results->type;
   Scope scope = {0};
-  if (op->kind == OP_ATTENTION) {
+  if (op_has_scores(op)) {
     const Expr *indices[SCORE_INDEX_COUNT];
     attention_indices(v->function->module, op, indices);
     for (; scope.count < SCORE_INDEX_COUNT; scope.count++)
@@ -204,7 +204,7 @@ static bool check_block(Verifier *v, const Block *block, const Op *parent);
 
 static bool check_region(Verifier *v, const Op *op) {
   const Block *region = op->region;
-  bool is_attention = op->kind == OP_ATTENTION;
+  bool is_attention = op_has_scores(op);
   v->scope = scope_of(v, op);
   v->split_mask_count = 0;
   if (!check_block(v, region, op))

@@ -1,6 +1,8 @@
 // Checks each op's types. The builder infers them; this catches a pass that has changed them since.
 #include "ir/verify.h"
 
+#include "ir/attention_operands.h"
+
 static const Type *operand_type(const Op *op, int k) {
   return op->operands[k]->type;
 }
@@ -130,13 +132,25 @@ static bool side_fits(Function *f, const Op *op, int tensor, int starts, const E
   return sizes_agree(f, *sequences, count);
 }
 
+static bool results_fit(Function *f, const Op *op) {
+  AttentionParts parts = attention_parts(op);
+  for (int k = 0; k < op->result_count; k++) {
+    const Expr *width = k ? expr_constant(f->module->exprs, 1) : parts.v->type->dims[3];
+    Type want =
+        parts.gradient ? gradient_result_type(&parts, k) : attention_row_type(&parts, width);
+    if (!same_dims_but(f, &want, op->results[k].type, -1))
+      return false;
+  }
+  return true;
+}
+
 static bool attention_fits(Function *f, const Op *op) {
   const Type *q = operand_type(op, ATTENTION_Q), *k = operand_type(op, ATTENTION_K);
-  const Type *v = operand_type(op, ATTENTION_V), *result = op->results->type;
+  const Type *v = operand_type(op, ATTENTION_V);
+  AttentionParts parts = attention_parts(op);
   const Expr *sequences = NULL;
   if (q->rank != 4 || k->rank != 4 || !same_dims_but(f, k, v, 3) ||
-      !same_dims_but(f, q, result, 3) || !sizes_agree(f, q->dims[3], k->dims[3]) ||
-      !sizes_agree(f, v->dims[3], result->dims[3]) ||
+      training_operands_fault(f, &parts) || !sizes_agree(f, q->dims[3], k->dims[3]) ||
       !side_fits(f, op, ATTENTION_Q, op->attr.attention.query_starts, &sequences) ||
       !side_fits(f, op, ATTENTION_K, op->attr.attention.key_starts, &sequences))
     return false;
@@ -144,8 +158,7 @@ static bool attention_fits(Function *f, const Op *op) {
   if (expr_is_constant(heads) && expr_is_constant(kv_heads) &&
       (kv_heads->number ? heads->number % kv_heads->number : heads->number))
     return false;
-  const Type *lse = op->result_count == 2 ? op->results[1].type : NULL;
-  return !lse || (same_dims_but(f, q, lse, 3) && expr_equals(lse->dims[3], 1));
+  return results_fit(f, op);
 }
 
 static bool shapes_fit(Function *f, const Op *op) {
@@ -172,6 +185,7 @@ static bool shapes_fit(Function *f, const Op *op) {
   case OP_MATMUL: return matmul_fits(f, op);
   case OP_SOFTMAX:
     return has_axis(result, op->attr.axis) && same_dims_but(f, operand_type(op, 0), result, -1);
+  case OP_ATTENTION_GRAD:
   case OP_ATTENTION: return attention_fits(f, op);
   case OP_MAP: return op->attr.map.reduction == REDUCE_NONE || op->attr.map.extent;
   default: return broadcasts(f, op, 0, true);
@@ -206,9 +220,12 @@ static bool elements_fit(const Op *op) {
   case OP_MATMUL:
     return operands_have(op, 0, 2, first->element) && is_float(first) == is_float(result) &&
            element != ELEMENT_I1;
+  case OP_ATTENTION_GRAD:
   case OP_ATTENTION:
-    return operands_have(op, 0, 3, first->element) && is_float(result) &&
-           is_float(op->results[op->result_count - 1].type);
+    for (int k = 0; k < op->result_count; k++)
+      if (!is_float(op->results[k].type))
+        return false;
+    return operands_have(op, 0, 3, first->element);
   case OP_MAP: return reduction_takes(op->attr.map.reduction, element);
   case OP_LOAD: return op->attr.load.tensor && op->attr.load.tensor->type->element == element;
   case OP_MASK: return element == ELEMENT_I1 && first->element == ELEMENT_I1;
@@ -223,9 +240,8 @@ static bool operand_count_fits(const Op *op) {
   case OP_CONCAT: return count >= 1;
   case OP_MAP: return count == 0;
   case OP_MASK: return count <= 1;
-  case OP_ATTENTION:
-    return count >= 3 && count <= 5 && op->attr.attention.query_starts == (count > 3 ? 3 : 0) &&
-           op->attr.attention.key_starts == (count > 4 ? 4 : 0);
+  case OP_ATTENTION_GRAD:
+  case OP_ATTENTION: return attention_positions_fit(op);
   default: return count == op_info[op->kind].operand_count;
   }
 }
@@ -233,7 +249,8 @@ static bool operand_count_fits(const Op *op) {
 const char *op_type_fault(Function *function, const Op *op) {
   if (!operand_count_fits(op))
     return "has the wrong number of operands";
-  if (op->result_count != 1 && !(op->kind == OP_ATTENTION && op->result_count == 2))
+  int results = op->kind == OP_ATTENTION_GRAD ? GRADIENT_BIAS + (op->attr.attention.bias != 0) : 1;
+  if (op->result_count != results && !(op->kind == OP_ATTENTION && op->result_count == 2))
     return "has the wrong number of results";
   if (!elements_fit(op))
     return "has element types that do not fit it";

@@ -277,7 +277,7 @@ void fuse_attention(Pass *pass) {
     PUSH(pass->module->arena, body->ops, op);
     if (op->kind == OP_MATMUL)
       fuse_product(&fuser, op);
-    else if (op->kind == OP_ATTENTION)
+    else if (op_has_scores(op))
       absorb_loads(&fuser, op);
   }
   if (body->ops.count > old.ops.count) {

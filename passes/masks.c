@@ -297,7 +297,7 @@ void match_masks(Pass *pass) {
   ValueTable slots = {.arena = pass->scratch};
   for (size_t n = 0; n < body->ops.count; n++) {
     Op *op = body->ops.items[n];
-    for (int round = 0; op->kind == OP_ATTENTION && round < MAX_ROUNDS; round++)
+    for (int round = 0; op_has_scores(op) && round < MAX_ROUNDS; round++)
       if (!match_region(pass, &slots, op))
         break;
   }

@@ -15,6 +15,9 @@
 // are distinct, and each is a kernel's result or such a chain.
 bool passes_run_default(Module *module, bool exact_fill);
 
+// Fuses, and puts each function's gradient in its place: see AttnCompileOptions. Needs a guard.
+bool passes_differentiate(Module *module, Arena *scratch, bool wants_bias);
+
 // An entry for each value of a function, zero at first. Start with {.arena = arena}. A pointer to
 // an entry lasts until a value newer than the table is looked up.
 typedef struct ValueTable {

@@ -64,7 +64,10 @@ static Value *expand_softmax(Builder *b, const Op *op) {
 
 static void merge_operand_views(Planner *planner, Builder *b, Op *attention) {
   Module *module = planner->pass->module;
-  for (int k = ATTENTION_Q; k <= ATTENTION_V; k++) {
+  const Attention *at = &attention->attr.attention;
+  for (int k = 0; k < attention->operand_count; k++) {
+    if (k > ATTENTION_V && k != at->gradient && k != at->output && k != at->lse)
+      continue;
     const Type *type = attention->operands[k]->type;
     Place place = place_behind_views(module, place_of(module, attention->operands[k]));
     attention->operands[k] = build_place_view(b, &place, type->rank, type->dims);
@@ -83,7 +86,7 @@ static void prepare(Planner *planner) {
     if (op->kind == OP_SOFTMAX ||
         (op->kind == OP_REDUCE && op->attr.reduce.reduction == REDUCE_LOGSUMEXP))
       op->results->replacement = expand_softmax(&b, op);
-    else if (op->kind == OP_ATTENTION)
+    else if (op_has_scores(op))
       merge_operand_views(planner, &b, op);
     PUSH(pass->module->arena, body->ops, op);
   }
@@ -108,7 +111,8 @@ static void plan_results(Planner *planner) {
   for (size_t n = 0; n < function->body.results.count; n++) {
     Value *result = function->body.results.items[n];
     Value *source = rearranged_source(planner, result);
-    if (defined_by(source, OP_ATTENTION) && *VALUE_ENTRY(&planner->uses, uint32_t, result) == 1) {
+    if (source->op && op_has_scores(source->op) &&
+        *VALUE_ENTRY(&planner->uses, uint32_t, result) == 1) {
       for (; result != source; result = result->op->operands[0])
         plan_of(planner, result)->is_kept = true;
       continue;
@@ -261,7 +265,7 @@ static void build_kernels(Planner *planner) {
   for (size_t n = old.ops.count; n-- > 0;) {
     Op *op = old.ops.items[n];
     const Plan *plan = plan_of(planner, op->results);
-    if (op->region || plan->is_kept || (op->kind == OP_CONSTANT && op->attr.constant.data))
+    if (op->region || plan->is_kept || op->kind == OP_CONSTANT)
       PUSH(planner->pass->module->arena, body->ops, op);
     else if (plan->is_needed)
       build_kernel(planner, op->results);

@@ -12,13 +12,13 @@ _Static_assert(+ATTN_MASK_SLIDING_WINDOW == +MASK_SLIDING_WINDOW &&
 size_t attn_function_attention_count(const AttnFunction *function) {
   size_t count = 0;
   for (size_t n = 0; function && n < function->body.ops.count; n++)
-    count += function->body.ops.items[n]->kind == OP_ATTENTION;
+    count += op_has_scores(function->body.ops.items[n]);
   return count;
 }
 
 static const Op *find_attention(const Function *function, size_t index) {
   for (size_t n = 0, seen = 0; n < function->body.ops.count; n++)
-    if (function->body.ops.items[n]->kind == OP_ATTENTION && seen++ == index)
+    if (op_has_scores(function->body.ops.items[n]) && seen++ == index)
       return function->body.ops.items[n];
   report_error(function->module->context, (Location){0}, "function '%s' has no attention %zu",
                function->name, index);

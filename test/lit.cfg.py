@@ -37,6 +37,7 @@ features = {
     "long": lit_config.params.get("long"),
     "sanitizers": config.sanitizers,
     "triton": python_has("triton"),
+    "torch": python_has("torch"),
     "torch-mlir": python_has("torch_mlir") and python_has("transformers"),
     "mlir-opt": path_has("mlir-opt"),
     "dpkg": path_has("dpkg-deb"),

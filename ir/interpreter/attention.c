@@ -1,26 +1,8 @@
 // The attention op, a row at a time, as ir.h words it.
-#include "ir/interpreter/interpreter.h"
+#include "ir/interpreter/attention.h"
 
 #include <math.h>
 #include <string.h>
-
-// The tokens of one sequence, within one entry of the batch axis.
-typedef struct Span {
-  int64_t batch, first, count;
-} Span;
-
-typedef struct Rows {
-  Region region;
-  const Tensor *q, *k, *v;
-  Tensor output, lse;
-  int64_t head_dim, value_dim, key_count;
-  bool has_sink;
-  bool has_finite_fill;
-  double weakest_fill;
-  Scalar *keys_by_column, *values; // of the current sequence and KV head
-  Scalar *logits, *sums;
-  uint8_t *hidden;
-} Rows;
 
 static Span span_of(const Interpreter *in, const Op *op, int tensor, int starts, int64_t sequence) {
   int64_t tokens = operand_tensor(in, op, tensor)->shape.dims[2];
@@ -48,13 +30,14 @@ static void unpack_head(Rows *rows, Span keys, int64_t kv_head) {
   }
   tensor_unpack(&transposed, rows->keys_by_column);
   tensor_unpack(&v, rows->values);
-  rows->key_count = keys.count;
+  rows->keys = keys;
+  rows->kv_head = kv_head;
 }
 
 // Fills in `logits` and `hidden`, and returns the sink logit.
 static double compute_logits(Rows *rows, const Row *query) {
   Region *region = &rows->region;
-  int64_t keys = rows->key_count, first = 0;
+  int64_t keys = rows->keys.count, first = 0;
   memset(rows->logits, 0, (size_t)keys * sizeof(Scalar));
   for (int64_t d = 0; d < rows->head_dim; d++)
     add_scaled(rows->logits, row_load(query, d).f, rows->keys_by_column + d * keys, keys);
@@ -65,6 +48,8 @@ static double compute_logits(Rows *rows, const Row *query) {
       rows->logits[first + lane] = region_result(region, 0, lane);
       rows->hidden[first + lane] = region->hidden[lane];
     }
+    if (rows->gradients)
+      gradients_note_slopes(rows, first, count);
     first += count;
   } while (first < keys);
   return rows->has_sink ? region_result(region, 1, 0).f : -INFINITY;
@@ -74,9 +59,9 @@ static double compute_logits(Rows *rows, const Row *query) {
 static void apply_masks(Rows *rows, double sink) {
   double threshold = rows->weakest_fill / 2;
   bool takes_filled_keys = rows->has_finite_fill && !(sink > threshold);
-  for (int64_t j = 0; takes_filled_keys && j < rows->key_count; j++)
+  for (int64_t j = 0; takes_filled_keys && j < rows->keys.count; j++)
     takes_filled_keys = rows->hidden[j] || !(rows->logits[j].f > threshold);
-  for (int64_t j = 0; j < rows->key_count; j++)
+  for (int64_t j = 0; j < rows->keys.count; j++)
     if (takes_filled_keys ? rows->hidden[j] & HIDDEN_BY_INFINITY : rows->hidden[j])
       rows->logits[j].f = -INFINITY;
 }
@@ -88,15 +73,18 @@ static void attend(Rows *rows, const int64_t *index) {
 
   Accumulator total = accumulator_start(REDUCE_LOGSUMEXP, ELEMENT_F64);
   accumulate(&total, (Scalar){.f = sink});
-  for (int64_t j = 0; j < rows->key_count; j++)
+  for (int64_t j = 0; j < rows->keys.count; j++)
     if (rows->logits[j].f != -INFINITY)
       accumulate(&total, rows->logits[j]);
   memset(rows->sums, 0, (size_t)rows->value_dim * sizeof(Scalar));
-  for (int64_t j = 0; j < rows->key_count; j++)
+  for (int64_t j = 0; j < rows->keys.count; j++)
     if (rows->logits[j].f != -INFINITY)
-      add_scaled(rows->sums, exp(rows->logits[j].f - total.value.f) / total.sum,
+      add_scaled(rows->sums,
+                 exp(rows->logits[j].f - total.value.f) / total.sum * dropout_multiplier(rows, j),
                  rows->values + j * rows->value_dim, rows->value_dim);
 
+  if (rows->gradients)
+    gradients_add_row(rows, index, &total);
   for (int64_t d = 0; d < rows->value_dim; d++)
     row_store(&output, d, rows->sums[d]);
   Row lse = tensor_row(&rows->lse, 3, index);
@@ -131,9 +119,8 @@ static void note_fills(Rows *rows, const Block *region) {
   rows->has_finite_fill = isfinite(rows->weakest_fill);
 }
 
-static void attend_all(Interpreter *in, const Op *op, Rows *rows) {
+static void attend_all(Interpreter *in, Arena *arena, const Op *op, Rows *rows) {
   int64_t keys = rows->k->shape.dims[2];
-  Arena *arena = arena_create(in->context);
   rows->region = region_start(in, arena, op, SCORE_KEY);
   rows->head_dim = rows->k->shape.dims[3];
   rows->value_dim = rows->v->shape.dims[3];
@@ -150,14 +137,15 @@ static void attend_all(Interpreter *in, const Op *op, Rows *rows) {
       starts ? operand_tensor(in, op, starts)->shape.dims[0] - 1 : rows->q->shape.dims[0];
   for (int64_t sequence = 0; sequence < sequences; sequence++)
     attend_sequence(rows, op, sequence);
-  arena_destroy(arena);
 }
 
 void interpret_attention(Interpreter *in, const Op *op) {
-  Shape shape = shape_of(op->results->type, in->sizes), row_shape = shape;
+  Shape shape = operand_tensor(in, op, ATTENTION_Q)->shape, row_shape = shape;
+  shape.dims[3] = operand_tensor(in, op, ATTENTION_V)->shape.dims[3];
   row_shape.dims[3] = 1;
   Element lse_storage = held_as(op->results[op->result_count - 1].type);
-  Rows rows = {.q = operand_tensor(in, op, ATTENTION_Q),
+  Rows rows = {.op = op,
+               .q = operand_tensor(in, op, ATTENTION_Q),
                .k = operand_tensor(in, op, ATTENTION_K),
                .v = operand_tensor(in, op, ATTENTION_V),
                .output = tensor_create(in->context, held_as(op->results->type), &shape),
@@ -165,8 +153,18 @@ void interpret_attention(Interpreter *in, const Op *op) {
   int64_t row_count = shape_count(&row_shape);
   for (int64_t k = 0; k < row_count; k++)
     scalar_store(lse_storage, rows.lse.data, k, (Scalar){.f = -INFINITY});
+  Arena *arena = arena_create(in->context);
+  if (op->kind == OP_ATTENTION_GRAD)
+    rows.gradients = gradients_start(in, arena, op);
   if (row_count)
-    attend_all(in, op, &rows);
+    attend_all(in, arena, op, &rows);
+  arena_destroy(arena);
+  if (rows.gradients) {
+    gradients_finish(in, op);
+    tensor_release(&rows.output);
+    tensor_release(&rows.lse);
+    return;
+  }
   in->tensors[op->results->id] = rows.output;
   if (op->result_count > 1)
     in->tensors[op->results[1].id] = rows.lse;

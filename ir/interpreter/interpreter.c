@@ -150,7 +150,7 @@ static void run_body(Interpreter *in, const Block *body, size_t *uses) {
     const Op *op = body->ops.items[n];
     if (!is_used(op, uses))
       continue;
-    if (op->kind == OP_ATTENTION)
+    if (op_has_scores(op))
       interpret_attention(in, op);
     else
       in->tensors[op->results->id] = interpret_op(in, op);
@@ -185,6 +185,7 @@ static bool interpret(Arena *scratch, void *data) {
   const Block *body = &function->body;
   Interpreter in = {.context = function->module->context,
                     .sizes = function_bind_sizes(scratch, function, call->input_types),
+                    .value_count = function->value_count,
                     .tensors = NEW(scratch, Tensor, function->value_count),
                     .lanes = NEW(scratch, Lanes, function->value_count)};
   if (!in.sizes)

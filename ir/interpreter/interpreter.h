@@ -16,6 +16,7 @@ typedef struct Lanes {
 typedef struct Interpreter {
   Context *context;
   const int64_t *sizes;
+  size_t value_count;
   Tensor *tensors; // by value id
   Lanes *lanes;    // by value id, for the region that is running
 } Interpreter;
@@ -75,6 +76,7 @@ typedef struct Region {
 Region region_start(Interpreter *in, Arena *arena, const Op *op, int lane_index);
 // Runs the lanes from `first`. `scores` has a value for each if the region is an attention's.
 void region_run(Region *region, int64_t first, int64_t count, const Scalar *scores);
+Scalar region_value(const Region *region, const Value *value, int64_t lane);
 Scalar region_result(const Region *region, size_t result, int64_t lane);
 
 #endif

@@ -10,7 +10,7 @@ static Lanes *lanes_of(const Region *region, const Value *value) {
   return &region->in->lanes[value->id];
 }
 
-static Scalar lane_value(const Region *region, const Value *value, int64_t lane) {
+Scalar region_value(const Region *region, const Value *value, int64_t lane) {
   const Lanes *lanes = lanes_of(region, value);
   return lanes->values[lanes->varies ? lane : 0];
 }
@@ -34,7 +34,7 @@ Region region_start(Interpreter *in, Arena *arena, const Op *op, int lane_index)
   Region region = {.in = in,
                    .block = block,
                    .lane_index = lane_index,
-                   .index_count = (int)block->arguments.count - (op->kind == OP_ATTENTION),
+                   .index_count = (int)block->arguments.count - (op_has_scores(op)),
                    .width = width,
                    .hidden = NEW(arena, uint8_t, width)};
   for (int k = 0; k < (int)block->arguments.count; k++)
@@ -74,7 +74,7 @@ static void run_mask(Region *region, const Op *op, int64_t first, int64_t count)
   for (int64_t lane = 0; lane < count; lane++) {
     values[lane].i =
         holds_key(&visible, first + lane) &&
-        (holds_key(&certain, first + lane) || lane_value(region, op->operands[0], lane).i);
+        (holds_key(&certain, first + lane) || region_value(region, op->operands[0], lane).i);
     if (!values[lane].i)
       region->hidden[lane] |= isinf(mask->fill) ? HIDDEN_BY_INFINITY : HIDDEN_BY_FINITE_FILL;
   }
@@ -92,7 +92,7 @@ static Scalar run_lane(const Region *region, const Op *op, int64_t lane) {
     return interpret_load(region->in, op->attr.load.tensor, op->attr.load.indices, region->indices);
   Scalar operands[3];
   for (int k = 0; k < op->operand_count; k++)
-    operands[k] = lane_value(region, op->operands[k], lane);
+    operands[k] = region_value(region, op->operands[k], lane);
   return scalar_evaluate(op->kind, op->operands[op->operand_count - 1]->type->element, element,
                          operands);
 }
@@ -123,7 +123,7 @@ void region_run(Region *region, int64_t first, int64_t count, const Scalar *scor
 }
 
 Scalar region_result(const Region *region, size_t result, int64_t lane) {
-  return lane_value(region, region->block->results.items[result], lane);
+  return region_value(region, region->block->results.items[result], lane);
 }
 
 static void map_row(Region *region, const Row *target) {

@@ -4,13 +4,11 @@
 
 #include "ir/text/parser.h"
 
-enum { MAX_RESULTS = 4 };
-
 typedef struct Statement {
   OpKind kind;
   size_t result_count;
   size_t type_count; // 0 when the types are left out
-  WrittenType types[MAX_RESULTS];
+  WrittenType types[MAX_OP_RESULTS];
 } Statement;
 
 // Reads everything after the op's name, builds it, and returns its first result.

@@ -346,6 +346,7 @@ static const struct {
     [OP_MATMUL] = {parse_matmul, 0},
     [OP_SOFTMAX] = {parse_softmax, 0},
     [OP_ATTENTION] = {parse_attention, 1},
+    [OP_ATTENTION_GRAD] = {parse_attention, GRADIENT_BIAS},
     [OP_MAP] = {parse_map, 0},
     [OP_LOAD] = {parse_load, 0},
     [OP_MASK] = {parse_mask, 0},

@@ -117,6 +117,7 @@ typedef struct AttentionOptions {
   AttentionParts parts;
   Lexer scale; // read inside the region
   ScoreOptions score;
+  Element elements[MAX_OP_RESULTS];
 } AttentionOptions;
 
 static bool parse_scale(Parser *p, void *data) {
@@ -146,17 +147,39 @@ static bool parse_sinks(Parser *p, void *data) {
               parse_list_value(p, "a tensor with one logit for each head")) != NULL;
 }
 
-static bool parse_query_starts(Parser *p, void *data) {
-  return (((AttentionOptions *)data)->parts.query_starts = parse_value(p)) != NULL;
-}
+#define OPERAND_PARSER(name)                                                                       \
+  static bool parse_##name(Parser *p, void *data) {                                                \
+    return (((AttentionOptions *)data)->parts.name = parse_value(p)) != NULL;                      \
+  }
+OPERAND_PARSER(query_starts)
+OPERAND_PARSER(key_starts)
+OPERAND_PARSER(seed)
+OPERAND_PARSER(output)
+OPERAND_PARSER(lse)
+OPERAND_PARSER(bias)
 
-static bool parse_key_starts(Parser *p, void *data) {
-  return (((AttentionOptions *)data)->parts.key_starts = parse_value(p)) != NULL;
+static bool parse_dropout(Parser *p, void *data) {
+  Lexer start = p->lexer;
+  Value *given = ((AttentionOptions *)data)->parts.dropout =
+      parse_operand_or_number(p, ELEMENT_F32);
+  if (!given || *start.at == '%')
+    return given != NULL;
+  double probability = given->op->attr.constant.splat.f;
+  return (probability >= 0 && probability <= 1) || expected(&start, "a probability from 0 to 1");
 }
 
 static const Option attention_options[] = {
-    {"scale", parse_scale}, {"mask", parse_mask_string},          {"key_lengths", parse_lengths},
-    {"sinks", parse_sinks}, {"query_starts", parse_query_starts}, {"key_starts", parse_key_starts},
+    {"scale", parse_scale},
+    {"mask", parse_mask_string},
+    {"key_lengths", parse_lengths},
+    {"sinks", parse_sinks},
+    {"query_starts", parse_query_starts},
+    {"key_starts", parse_key_starts},
+    {"dropout", parse_dropout},
+    {"seed", parse_seed},
+    {"output", parse_output},
+    {"lse", parse_lse},
+    {"bias", parse_bias},
 };
 
 static Value *build_given_scale(Parser *p, const Lexer *written) {
@@ -189,13 +212,22 @@ static bool parse_attention_head(Parser *p, Statement *s, AttentionOptions *opti
   if (!(parts->q = parse_operand(p)) || !expect_mark(lexer, ",") ||
       !(parts->k = parse_operand(p)) || !expect_mark(lexer, ",") ||
       !(parts->v = parse_operand(p)) ||
+      (s->kind == OP_ATTENTION_GRAD &&
+       !(expect_mark(lexer, ",") && (parts->gradient = parse_operand(p)))) ||
       !parse_options(p, attention_options, COUNT_OF(attention_options), options) ||
       !parse_result_types(p, s))
     return false;
   parts->element = result_element(s, 0, parts->v->type->element);
   parts->has_lse = s->result_count > 1;
   parts->lse_element = result_element(s, 1, ELEMENT_F32);
-  return true;
+  if (!parts->gradient)
+    return true;
+  for (size_t k = 0; k < s->type_count; k++)
+    options->elements[k] = s->types[k].element;
+  parts->gradient_elements = s->type_count ? options->elements : NULL;
+  return s->result_count == (size_t)GRADIENT_BIAS + (parts->bias != NULL) ||
+         PARSER_ERROR(p, p->builder.location,
+                      "attn.attention_grad has three results, or four with 'bias'");
 }
 
 Value *parse_attention(Parser *p, Statement *s) {

@@ -1,4 +1,5 @@
 // The syntax of each op of the attn dialect.
+#include "ir/attention_operands.h"
 #include "ir/text/number.h"
 #include "ir/text/printer.h"
 
@@ -36,7 +37,7 @@ ValueName binder_name(const Op *op, int position) {
       [SCORE_KEY_COUNT] = "keys",
       [SCORE_ARGUMENT] = "score",
   };
-  if (op && op->kind == OP_ATTENTION)
+  if (op && op_has_scores(op))
     return (ValueName){.word = score_names[position], .number = -1};
   return (ValueName){.word = "i", .number = position};
 }
@@ -180,17 +181,20 @@ static void print_load(Printer *p, const Op *op) {
 }
 
 static void print_attention(Printer *p, const Op *op) {
-  const Attention *attention = &op->attr.attention;
+  int gradient = op->attr.attention.gradient, printed = 0;
   print_operands(p, op, ATTENTION_V + 1);
-  if (attention->query_starts) {
-    print_words(p, " {query_starts = ");
-    print_value(p, op->operands[attention->query_starts]);
+  if (gradient) {
+    print_words(p, ", ");
+    print_value(p, op->operands[gradient]);
   }
-  if (attention->key_starts) {
-    print_words(p, attention->query_starts ? ", key_starts = " : " {key_starts = ");
-    print_value(p, op->operands[attention->key_starts]);
+  for (int n = 0; n < OPTIONAL_OPERAND_COUNT; n++) {
+    int position = optional_operand_position(op, n);
+    if (!position || position == gradient)
+      continue;
+    text_format(p->text, "%s%s = ", printed++ ? ", " : " {", optional_operand_name(n));
+    print_value(p, op->operands[position]);
   }
-  print_words(p, attention->query_starts || attention->key_starts ? "}" : "");
+  print_words(p, printed ? "}" : "");
 }
 
 static void print_map(Printer *p, const Op *op) {
@@ -246,7 +250,7 @@ static void print_mask(Printer *p, const Op *op) {
 
 // An attention's score is its last argument, and is written first.
 static void print_binders(Printer *p, const Op *op, int count) {
-  int first = op->kind == OP_ATTENTION ? SCORE_ARGUMENT : 0;
+  int first = op_has_scores(op) ? SCORE_ARGUMENT : 0;
   print_words(p, " (");
   for (int k = 0; k < count; k++) {
     print_words(p, k ? ", " : "");
@@ -291,6 +295,7 @@ static const struct {
     [OP_REDUCE] = {print_reduce, NULL},
     [OP_SOFTMAX] = {print_with_axis, NULL},
     [OP_ATTENTION] = {print_attention, print_region},
+    [OP_ATTENTION_GRAD] = {print_attention, print_region},
     [OP_MAP] = {print_map, print_region},
     [OP_LOAD] = {print_load, NULL},
     [OP_MASK] = {print_mask, NULL},

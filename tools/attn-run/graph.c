@@ -47,7 +47,9 @@ AttnProgram *graph_compile(Graph *graph, const char *target, AttnDevice *device)
                                  .num_cu = (int)options->num_cu,
                                  .split_kv = (int)options->split_kv,
                                  .exact_fill = options->exact_fill,
-                                 .backward = options->backward};
+                                 .backward = options->backward,
+                                 .bias_gradient = options->dbias,
+                                 .deterministic = options->deterministic};
   AttnModule *module = options->backward ? graph->module : attn_module_clone(graph->module);
   require(module);
   size_t size;

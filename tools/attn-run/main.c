@@ -126,9 +126,10 @@ static void prepare_code_object(Run *run, Bytes image) {
   if (options->check || strcmp(options->device, "ref") == 0)
     die("%s needs a graph, and %s is a code object", options->check ? "--check" : "--device=ref",
         options->file);
-  if (options->backward || options->exact_fill || options->split_kv || options->schedule)
-    die("%s is compiled already: give --backward, --exact-fill, --split-kv and --schedule to "
-        "attn-opt",
+  if (options->backward || options->dbias || options->deterministic || options->exact_fill ||
+      options->split_kv || options->schedule)
+    die("%s is compiled already: give --backward, --dbias, --deterministic, --exact-fill, "
+        "--split-kv and --schedule to attn-opt",
         options->file);
   AttnProgram *unloaded = load_program(options, image, NULL);
   run->machine = machine_open(options, attn_program_target(unloaded));

@@ -17,7 +17,7 @@ typedef struct Options {
 
   const char *arch, *schedule;
   int64_t split_kv;
-  bool exact_fill, backward;
+  bool exact_fill, backward, dbias, deterministic;
 
   const char *kernel, *grid, *block;
   int64_t lds;

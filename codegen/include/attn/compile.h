@@ -26,6 +26,8 @@ typedef struct AttnCompileOptions {
   int split_kv;         // workgroups that share a row's keys; 1 means one launch and no workspace
   bool exact_fill;      // only -inf hides a key
   bool backward;        // compile each function's gradient in its place
+  bool bias_gradient;   // with `backward`, return the bias's gradient after those of Q, K and V
+  bool deterministic;   // gradients have the same bits on every run, and take longer
 } AttnCompileOptions;
 
 // Runs the default passes on the module, which is left in its fused form, and writes the output.

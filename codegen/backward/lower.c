@@ -1,0 +1,155 @@
+// Chooses the kernels of a gradient, and lays out their workspace.
+#include "codegen/backward/backward.h"
+
+#include <math.h>
+
+// Registers that a lane may keep for its own rows and their gradients.
+enum { KEPT_REGISTERS = 160, KEPT_WITH_ACCUMULATION_REGISTERS = 256, KEPT_FOR_TWO_WAVES = 96 };
+
+static int width_of(const Problem *problem, int pair) {
+  return pair ? problem->value_dim : problem->head_dim;
+}
+
+RoleLds role_lds(const Target *target, const Backward *backward, const Role *role) {
+  const Fragments *f = &backward->fragments;
+  int column_bytes = backward->step * f->element_bytes;
+  RoleLds lds = {0};
+  for (int pair = 0; pair < 2; pair++) {
+    int width = width_of(backward->problem, pair);
+    lds.by_columns[pair] = lds.bytes;
+    lds.bytes += role_multiplies(role, pair) * padded_depth(f, width) * column_bytes;
+    lds.by_tokens[pair] = lds.bytes;
+    lds.bytes += role->wants[pair] * padded_rows(f, width) * column_bytes;
+  }
+  lds.exchange = lds.bytes;
+  lds.statistics = lds.exchange + role->adds_to_dq * backward->rows * column_bytes;
+  lds.bytes =
+      lds.statistics + BACKWARD_THREADS / target->wave_size * STATISTIC_COUNT * backward->step * 4;
+  return lds;
+}
+
+static int kept_registers(const Backward *backward, const Role *role) {
+  const Fragments *f = &backward->fragments;
+  int registers = 0;
+  for (int pair = 0; pair < 2; pair++) {
+    int width = width_of(backward->problem, pair);
+    registers += role_multiplies(role, pair) * padded_depth(f, width) / f->operand_groups *
+                 f->element_bytes / 4;
+    registers += role->wants[pair] * padded_rows(f, width) / f->groups;
+  }
+  return registers;
+}
+
+static void add_role(ExprPool *pool, Backward *backward, Role role) {
+  const Problem *problem = backward->problem;
+  bool owns_keys = role.side == ATTENTION_K;
+  const Expr *const *dims = (owns_keys ? problem->k : problem->q)->type->dims;
+  const Expr *rows = expr_constant(pool, backward->rows);
+  role.head_sets = expr_mul(pool, dims[AXIS_BATCH], dims[AXIS_HEAD]);
+  role.blocks = (owns_keys ? problem->key_starts : problem->query_starts)
+                    ? packed_block_count(pool, problem, dims[AXIS_TOKEN], backward->rows)
+                    : expr_ceil_div(pool, dims[AXIS_TOKEN], rows);
+  backward->roles[backward->role_count++] = role;
+}
+
+// Adding to dQ from the owners of keys saves two products of seven, where registers allow it.
+static void choose_roles(const Program *program, Backward *backward) {
+  const Target *target = program->compilation->target;
+  const Problem *problem = backward->problem;
+  bool is_wide = problem->head_dim > 128 || problem->value_dim > 128;
+  const Fragments f = backward->fragments =
+      fragments_of(target, target_matrix(target, problem->element, is_wide ? 16 : 32));
+  backward->rows = BACKWARD_THREADS / target->wave_size * f.matrix->size;
+  backward->step = padded_depth(&f, padded_rows(&f, 1));
+  bool is_deterministic =
+      program->compilation->options.deterministic || program->function->variant.is_deterministic;
+  Role keys = {.side = ATTENTION_K,
+               .wants = {true, true},
+               .adds_to_dq =
+                   !is_deterministic && target->has_accumulation_registers && f.element_bytes == 2};
+  bool is_split =
+      role_lds(target, backward, &keys).bytes > target->lds_bytes ||
+      kept_registers(backward, &keys) >
+          (target->has_accumulation_registers ? KEPT_WITH_ACCUMULATION_REGISTERS : KEPT_REGISTERS);
+  keys.wants[1] = !is_split;
+  add_role(program->exprs, backward, keys);
+  if (!keys.adds_to_dq)
+    add_role(program->exprs, backward, (Role){.side = ATTENTION_Q, .wants = {true, false}});
+  if (is_split)
+    add_role(program->exprs, backward, (Role){.side = ATTENTION_K, .wants = {false, true}});
+}
+
+static const Storage *allocate_rows(Program *program, const Problem *problem, const char *name,
+                                    Element element, int width) {
+  const Expr *const *rows = problem->q->type->dims;
+  const Expr *dims[] = {rows[0], rows[1], rows[2], expr_constant(program->exprs, width)};
+  return program_allocate(program, name,
+                          type_get(program->function->module, element, AXIS_COUNT, dims));
+}
+
+static bool place_forward_results(Program *program, Backward *backward, Problem *problem) {
+  const Op *op = problem->op;
+  const Attention *at = &op->attr.attention;
+  if (at->output) {
+    backward->output = program->storage[op->operands[at->output]->id];
+    backward->totals = program->storage[op->operands[at->lse]->id];
+    return true;
+  }
+  backward->output =
+      allocate_rows(program, problem, "output", problem->element, problem->value_dim);
+  backward->totals = backward->keeps_peak
+                         ? allocate_rows(program, problem, "maxima and sums", ELEMENT_F32, 2)
+                         : allocate_rows(program, problem, "log-sum-exp", ELEMENT_F32, 1);
+  return lower_forward(program, problem, backward->output, backward->totals);
+}
+
+static Launch main_launch(const Program *program, const Backward *backward) {
+  const Target *target = program->compilation->target;
+  ExprPool *pool = program->exprs;
+  Launch launch = {.grid = expr_constant(pool, 0), .emit = emit_dqdkdv, .waves_per_simd = 4};
+  for (const Role *role = backward->roles; role < backward->roles + backward->role_count; role++)
+    launch.grid = expr_add(pool, launch.grid, expr_mul(pool, role->head_sets, role->blocks));
+  if (target->has_accumulation_registers)
+    launch.waves_per_simd = kept_registers(backward, backward->roles) > KEPT_FOR_TWO_WAVES ? 1 : 2;
+  launch.read_lead = target->overlaps_matrix && backward->problem->element != ELEMENT_F32 ? 4 : 0;
+  return launch;
+}
+
+static void add_launches(Program *program, const Backward *backward) {
+  ExprPool *pool = program->exprs;
+  int rows = BACKWARD_THREADS / program->compilation->target->wave_size * ROWS_PER_WAVE;
+  const Expr *grid = expr_ceil_div(pool, type_element_count(pool, backward->means->type),
+                                   expr_constant(pool, rows));
+  Launch stages[] = {[STAGE_OGRAD_DOT_O] = {.grid = grid, .emit = emit_ograd_dot_o},
+                     [STAGE_DQDKDV] = main_launch(program, backward),
+                     [STAGE_CONVERT_DQ] = {.grid = grid, .emit = emit_convert_dq}};
+  Stage only = program->function->variant.stage;
+  for (Stage stage = STAGE_OGRAD_DOT_O; stage <= STAGE_CONVERT_DQ; stage++) {
+    stages[stage].op = backward->problem->op;
+    stages[stage].threads = BACKWARD_THREADS;
+    stages[stage].details = backward;
+    if (only == ALL_STAGES || only == stage)
+      program_add_launch(program, stages[stage]);
+  }
+}
+
+bool lower_gradient(Program *program, const Op *op) {
+  Problem *problem = NEW(program->arena, Problem, 1);
+  Backward *backward = NEW(program->arena, Backward, 1);
+  if (!problem_describe(program, op, problem))
+    return false;
+  *backward =
+      (Backward){.problem = problem,
+                 .keeps_peak = !problem->is_exact || isfinite(problem->weak_fill),
+                 .gradient = program->storage[op->operands[op->attr.attention.gradient]->id]};
+  for (int n = 0; n < op->result_count; n++)
+    backward->results[n] = program->storage[op->results[n].id];
+  backward->means = allocate_rows(program, problem, "dO dot O", ELEMENT_F32, 1);
+  backward->query_sums =
+      allocate_rows(program, problem, "dQ accumulator", ELEMENT_F32, problem->head_dim);
+  if (!place_forward_results(program, backward, problem))
+    return false;
+  choose_roles(program, backward);
+  add_launches(program, backward);
+  return true;
+}

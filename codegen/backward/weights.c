@@ -1,0 +1,259 @@
+#include "codegen/backward/weights.h"
+
+#include "codegen/dropout.h"
+#include "codegen/softmax.h"
+#include "passes/bounds.h"
+
+#include <math.h>
+
+static Kernel *kernel_of(const Weigher *weigher) {
+  return weigher->share->tiling->k;
+}
+
+static bool owns_keys(const Weigher *weigher) {
+  return weigher->share->role->side == ATTENTION_K;
+}
+
+static Val evaluate(const Weigher *weigher, const ScoreFunction *function, Val score,
+                    const Val *at) {
+  Kernel *k = kernel_of(weigher);
+  k->indices[SCORE_QUERY] = share_clamp(weigher->share, ATTENTION_Q, at[ATTENTION_Q]);
+  score_begin_row(k, function);
+  return score_evaluate(k, function, score, at[ATTENTION_K]);
+}
+
+Weigher weigher_create(const Share *share, Val lds) {
+  Kernel *k = share->tiling->k;
+  const Backward *backward = share->backward;
+  const Op *op = backward->problem->op;
+  ScoreMode mode = isfinite(backward->problem->weak_fill) ? SCORE_AS_WRITTEN : SCORE_VISIBLE;
+  Val wave =
+      from_first_lane(k, quotient(k, k->indices[INDEX_THREAD], int32(k, k->target->wave_size)));
+  Weigher weigher = {
+      .share = share,
+      .per_lane = backward->step / backward->fragments.groups,
+      .logit = score_function(k, op, op->region->results.items[0], mode),
+      .dropout_factor = dropout_factor(k, backward->problem),
+      .statistics = byte_address(k, lds, times(k, wave, STATISTIC_COUNT * backward->step * 4))};
+  for (size_t n = 0; n < op->region->ops.count; n++) {
+    const Op *inner = op->region->ops.items[n];
+    if (inner->kind != OP_MASK || inner->operand_count == 0)
+      continue;
+    ScoreFunction predicate = score_function(k, op, inner->results, SCORE_AS_WRITTEN);
+    PUSH(k->arena, weigher.predicates, predicate);
+  }
+  // A trial on unknown values shows whether the slope is a constant. LLVM drops the rest of it.
+  Val unknown = k->indices[INDEX_THREAD];
+  evaluate(&weigher, &weigher.logit, reinterpret(k, unknown, k->f32), (Val[]){unknown, unknown});
+  Val slope = score_slope(k, &weigher.logit, NULL);
+  weigher.defers_slope = LLVMIsAConstantFP(slope) != NULL;
+  weigher.scales[0] = weigher.defers_slope ? slope : float32(k, 1);
+  weigher.scales[1] = weigher.dropout_factor ? weigher.dropout_factor : float32(k, 1);
+  if (!owns_keys(&weigher))
+    weigher.own = statistics_settle(share, statistics_load(share, share->row));
+  return weigher;
+}
+
+static Val lane_in_step(const Weigher *weigher) {
+  Kernel *k = kernel_of(weigher);
+  return both(k, k->indices[INDEX_LANE], int32(k, weigher->share->backward->step - 1));
+}
+
+static Val statistic_address(const Weigher *weigher, int which, Val position, int more) {
+  Kernel *k = kernel_of(weigher);
+  return byte_address(k, byte_address(k, weigher->statistics, times(k, position, 4)),
+                      int32(k, 4 * (which * weigher->share->backward->step + more)));
+}
+
+Statistics weigher_fetch(const Weigher *weigher, Val first) {
+  return statistics_load(weigher->share, add(kernel_of(weigher), first, lane_in_step(weigher)));
+}
+
+static int statistic_count(const Weigher *weigher) {
+  return weigher->share->backward->keeps_peak ? STATISTIC_COUNT : STATISTIC_PEAK;
+}
+
+void weigher_commit(const Weigher *weigher, Statistics fetched) {
+  Statistics settled = statistics_settle(weigher->share, fetched);
+  for (int n = 0; n < statistic_count(weigher); n++)
+    store(kernel_of(weigher), settled.of[n],
+          statistic_address(weigher, n, lane_in_step(weigher), 0), 4);
+}
+
+static Val lane_group(const Weigher *weigher) {
+  const Tiling *t = weigher->share->tiling;
+  return emit_expr32(t->k, group_position(t->k->exprs, &t->fragments, t->thread));
+}
+
+// For each of the lane's elements.
+static Statistics *step_statistics(const Weigher *weigher) {
+  Kernel *k = kernel_of(weigher);
+  Statistics *all = NEW(k->arena, Statistics, weigher->per_lane);
+  for (int n = 0; n < weigher->per_lane; n++)
+    all[n] = weigher->own;
+  for (int which = 0; owns_keys(weigher) && which < statistic_count(weigher); which++)
+    for (int n = 0; n < weigher->per_lane; n += CHUNK_WORDS) {
+      Val address = statistic_address(weigher, which, lane_group(weigher),
+                                      result_position(&weigher->share->tiling->fragments, n));
+      Val chunk = load(k, LLVMVectorType(k->f32, CHUNK_WORDS), address, CHUNK_BYTES);
+      for (int w = 0; w < CHUNK_WORDS; w++)
+        all[n + w].of[which] = extract(k, chunk, w);
+    }
+  return all;
+}
+
+// The query and the key at this position of the lane's group.
+static void locate_element(const Weigher *weigher, Val first, int position, Val *at) {
+  Kernel *k = kernel_of(weigher);
+  int side = weigher->share->role->side;
+  at[side] = weigher->share->row;
+  at[1 - side] = plus(k, add(k, first, lane_group(weigher)), position);
+}
+
+// Whether one range of the bound query's set holds all the keys from `key` to `key + count`.
+static Val holds_keys(Kernel *k, const KeySet *set, Val key, int count) {
+  Span spans[MAX_KEY_RANGES];
+  row_spans(k, set, spans);
+  Val holds = LLVMConstNull(k->i1);
+  for (int n = 0; n < set->count; n++)
+    holds = either(k, holds,
+                   both(k, negation(k, less(k, key, spans[n].begin)),
+                        less(k, plus(k, key, count - 1), spans[n].end)));
+  return holds;
+}
+
+static Val is_visible(const Weigher *weigher, const Val *at, Statistics statistics) {
+  Kernel *k = kernel_of(weigher);
+  const Share *share = weigher->share;
+  const Problem *problem = share->backward->problem;
+  k->indices[SCORE_QUERY] = share_clamp(share, ATTENTION_Q, at[ATTENTION_Q]);
+  Val visible = holds_keys(k, &problem->visible, at[ATTENTION_K], 1);
+  for (size_t n = 0; n < weigher->predicates.count; n++)
+    visible = both(k, visible, evaluate(weigher, &weigher->predicates.items[n], NULL, at));
+  if (isfinite(problem->weak_fill)) {
+    KeySet unfilled = attention_visible(k->program->function->module, problem->op, true);
+    visible = either(k, visible,
+                     both(k, statistics_show_fill(share, statistics),
+                          holds_keys(k, &unfilled, at[ATTENTION_K], 1)));
+  }
+  return both(k, visible, less(k, at[ATTENTION_Q], share->counts[ATTENTION_Q]));
+}
+
+static Val is_at_edge(const Weigher *weigher, Val first) {
+  Kernel *k = kernel_of(weigher);
+  const Share *share = weigher->share;
+  const Backward *backward = share->backward;
+  int keys = owns_keys(weigher) ? backward->fragments.matrix->size : backward->step;
+  Val query = owns_keys(weigher) ? add(k, first, lane_in_step(weigher)) : share->row;
+  Val key = owns_keys(weigher) ? both(k, share->row, int32(k, -keys)) : first;
+  k->indices[SCORE_QUERY] = share_clamp(share, ATTENTION_Q, query);
+  Val is_full = holds_keys(k, &backward->problem->certain, key, keys);
+  if (owns_keys(weigher))
+    is_full = both(k, is_full, less(k, query, share->counts[ATTENTION_Q]));
+  return in_any_lane(k, negation(k, is_full));
+}
+
+Step step_begin(const Weigher *weigher, Val first) {
+  Kernel *k = kernel_of(weigher);
+  const Tiling *t = weigher->share->tiling;
+  int tokens = weigher->share->backward->step, words = operand_words(t, tokens);
+  Val *slots = NEW(k->arena, Val, words), *visible = NEW(k->arena, Val, weigher->per_lane), at[2];
+  for (int n = 0; n < words; n++)
+    slots[n] = variable(k, int32(k, -1));
+  Branch edge = begin_rare_if(k, is_at_edge(weigher, first));
+  const Statistics *statistics = step_statistics(weigher);
+  for (int n = 0; n < weigher->per_lane; n++) {
+    locate_element(weigher, first, result_position(&t->fragments, n), at);
+    visible[n] = is_visible(weigher, at, statistics[n]);
+  }
+  set_all(k, slots, operand_mask(t, visible, tokens), words);
+  end_if(k, edge);
+  return (Step){first, get_all(k, slots, words)};
+}
+
+static Val weight_of(const Weigher *weigher, Val logit, Statistics statistics) {
+  Kernel *k = kernel_of(weigher);
+  double unit = weigher->logit.unit;
+  if (weigher->share->backward->keeps_peak) {
+    logit = sub(k, mul(k, logit, float32(k, unit)), statistics.of[STATISTIC_PEAK]);
+    unit = 1;
+  }
+  return fast_exp2(
+      k, multiply_add(k, logit, float32(k, unit * LOG2_E), statistics.of[STATISTIC_OFFSET]));
+}
+
+// An owner of keys starts its steps at multiples of their length, so its elements share draws, and
+// LLVM keeps one of each.
+static Val is_kept(const Weigher *weigher, Val first, int position) {
+  Kernel *k = kernel_of(weigher);
+  const Backward *backward = weigher->share->backward;
+  const Fragments *f = &backward->fragments;
+  Val at[2];
+  locate_element(weigher, first, owns_keys(weigher) ? position & -f->chunk & ~16 : position, at);
+  Val *words = dropout_draw(k, backward->problem, at[ATTENTION_Q], at[ATTENTION_K]);
+  locate_element(weigher, owns_keys(weigher) ? both(k, first, int32(k, -backward->step)) : first,
+                 position, at);
+  return dropout_keeps(k, backward->problem, words, at[ATTENTION_Q]);
+}
+
+static void store_bias(const Weigher *weigher, Step step, const Val *gradients,
+                       const Statistics *statistics) {
+  Kernel *k = kernel_of(weigher);
+  const Share *share = weigher->share;
+  const Storage *bias = share->backward->results[GRADIENT_BIAS];
+  const Expr *width = bias->type->dims[AXIS_COLUMN];
+  Sheet sheet = query_sheet(k, share->backward->problem, bias);
+  for (int n = 0; n < weigher->per_lane; n++) {
+    Val at[2];
+    locate_element(weigher, step.first, result_position(&share->tiling->fragments, n), at);
+    Branch seen = begin_if(k, both(k, is_visible(weigher, at, statistics[n]),
+                                   less(k, at[ATTENTION_K], emit_expr32(k, width))));
+    const Expr *offset =
+        sheet_offset(k, &sheet, add(k, share->starts[ATTENTION_Q], at[ATTENTION_Q]),
+                     bind_index(k, SCORE_KEY, width, at[ATTENTION_K]));
+    store_element(
+        k, bias, offset,
+        LLVMBuildFPCast(k->builder, gradients[n], register_type(k, bias->type->element), ""));
+    end_if(k, seen);
+  }
+}
+
+void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val *of_weights,
+                Val **operands) {
+  Kernel *k = kernel_of(weigher);
+  const Share *share = weigher->share;
+  const Tiling *t = share->tiling;
+  const Op *op = share->backward->problem->op;
+  const Value *bias = op->attr.attention.bias && owns_keys(weigher) && of_weights
+                          ? op->operands[op->attr.attention.bias]
+                          : NULL;
+  const Statistics *statistics = step_statistics(weigher);
+  Val *of_scores = NEW(k->arena, Val, 3 * weigher->per_lane), at[2];
+  Val *weights = of_scores + weigher->per_lane, *of_bias = weights + weigher->per_lane;
+  for (int n = 0; n < weigher->per_lane; n++) {
+    int position = result_position(&t->fragments, n);
+    locate_element(weigher, step.first, position, at);
+    Val weight =
+        weight_of(weigher, evaluate(weigher, &weigher->logit, scores[n], at), statistics[n]);
+    Val kept = weigher->dropout_factor ? is_kept(weigher, step.first, position) : NULL;
+    weights[n] = kept ? choose(k, kept, weight, float32(k, 0)) : weight;
+    if (!of_weights)
+      continue;
+    Val of_weight =
+        kept ? choose(k, kept, mul(k, of_weights[n], weigher->dropout_factor), float32(k, 0))
+             : of_weights[n];
+    Val of_logit = mul(k, weight, sub(k, of_weight, statistics[n].of[STATISTIC_MEAN]));
+    of_scores[n] =
+        weigher->defers_slope ? of_logit : mul(k, of_logit, score_slope(k, &weigher->logit, NULL));
+    of_bias[n] = bias ? mul(k, of_logit, score_slope(k, &weigher->logit, bias)) : NULL;
+  }
+  int tokens = share->backward->step;
+  for (int pair = 0; pair < 2; pair++) {
+    operands[pair] =
+        share->role->wants[pair] ? operand_of(t, pair ? weights : of_scores, tokens) : NULL;
+    for (int n = 0; operands[pair] && n < operand_words(t, tokens); n++)
+      operands[pair][n] = both(k, operands[pair][n], step.mask[n]);
+  }
+  if (bias)
+    store_bias(weigher, step, of_bias, statistics);
+}

@@ -1,0 +1,39 @@
+// From a step's scores and dP to its P and dS.
+#ifndef ATTN_CODEGEN_BACKWARD_WEIGHTS_H
+#define ATTN_CODEGEN_BACKWARD_WEIGHTS_H
+
+#include "codegen/backward/backward.h"
+#include "codegen/score.h"
+
+typedef struct Weigher {
+  const Share *share;
+  int per_lane; // elements of a step
+  ScoreFunction logit;
+  VECTOR(ScoreFunction) predicates; // of the masks whose bounds are not exact
+  // What the sums over dS and over P must still be multiplied by. Keeping a constant slope out of
+  // dS keeps it clear of f16's lower limit.
+  Val scales[2];
+  bool defers_slope;
+  Val dropout_factor;
+  Val statistics; // in LDS, for the owners of keys
+  Statistics own; // for the owners of queries
+} Weigher;
+
+// The other side's tokens from `first` on, in the bound head.
+typedef struct Step {
+  Val first;
+  Val *mask; // as an operand: all ones where the query sees the key
+} Step;
+
+Weigher weigher_create(const Share *share, Val lds);
+// Each wave keeps its own copy of the statistics of a step's queries.
+Statistics weigher_fetch(const Weigher *weigher, Val first);
+void weigher_commit(const Weigher *weigher, Statistics fetched);
+
+// Branches, so that the rest of the step need not.
+Step step_begin(const Weigher *weigher, Val first);
+// Sets operands[0] to dS and operands[1] to P, as far as the role wants them. `of_weights` is dP.
+void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val *of_weights,
+                Val **operands);
+
+#endif

@@ -1,0 +1,15 @@
+// Dropout of an attention's weights. ir/philox.h says which are kept.
+#ifndef ATTN_CODEGEN_DROPOUT_H
+#define ATTN_CODEGEN_DROPOUT_H
+
+#include "codegen/schedule.h"
+
+#include "codegen/emit.h"
+
+// What a kept weight is multiplied by, or NULL when the attention has no dropout.
+Val dropout_factor(Kernel *k, const Problem *problem);
+// The random words that serve this query and key, in the batch and head that are bound.
+Val *dropout_draw(Kernel *k, const Problem *problem, Val query, Val key);
+Val dropout_keeps(Kernel *k, const Problem *problem, const Val *words, Val query);
+
+#endif

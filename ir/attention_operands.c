@@ -1,0 +1,120 @@
+// The operands that an attention or its gradient may have beyond Q, K and V.
+#include "ir/attention_operands.h"
+
+#include "ir/build_parts.h"
+
+#define OPERAND(name) {#name, offsetof(Attention, name), offsetof(AttentionParts, name)}
+static const struct {
+  const char *name;
+  size_t position, value;
+} operands[] = {OPERAND(query_starts), OPERAND(key_starts), OPERAND(dropout), OPERAND(seed),
+                OPERAND(gradient),     OPERAND(output),     OPERAND(lse),     OPERAND(bias)};
+_Static_assert(COUNT_OF(operands) == OPTIONAL_OPERAND_COUNT, "one row for each");
+
+const char *optional_operand_name(int number) {
+  return operands[number].name;
+}
+
+int optional_operand_position(const Op *op, int number) {
+  return *(const int *)((const char *)&op->attr.attention + operands[number].position);
+}
+
+int attention_list_operands(const AttentionParts *parts, Value **list, Attention *positions) {
+  list[ATTENTION_Q] = parts->q;
+  list[ATTENTION_K] = parts->k;
+  list[ATTENTION_V] = parts->v;
+  int count = ATTENTION_V + 1;
+  for (int n = 0; n < OPTIONAL_OPERAND_COUNT; n++) {
+    Value *value = *(Value *const *)((const char *)parts + operands[n].value);
+    *(int *)((char *)positions + operands[n].position) = value ? count : 0;
+    if (value)
+      list[count++] = value;
+  }
+  return count;
+}
+
+AttentionParts attention_parts(const Op *op) {
+  Value *const *x = op->operands;
+  AttentionParts parts = {.q = x[ATTENTION_Q], .k = x[ATTENTION_K], .v = x[ATTENTION_V]};
+  for (int n = 0; n < OPTIONAL_OPERAND_COUNT; n++)
+    if (optional_operand_position(op, n))
+      *(Value **)((char *)&parts + operands[n].value) = x[optional_operand_position(op, n)];
+  return parts;
+}
+
+bool attention_positions_fit(const Op *op) {
+  int count = ATTENTION_V + 1;
+  for (int n = 0; n < OPTIONAL_OPERAND_COUNT; n++)
+    if (optional_operand_position(op, n) && optional_operand_position(op, n) != count++)
+      return false;
+  const Attention *at = &op->attr.attention;
+  return count == op->operand_count && (at->query_starts || !at->key_starts) &&
+         !at->gradient == (op->kind == OP_ATTENTION);
+}
+
+Type attention_row_type(const AttentionParts *parts, const Expr *width) {
+  Type type = *parts->q->type;
+  type.dims[3] = width;
+  return type;
+}
+
+Type gradient_result_type(const AttentionParts *parts, int result) {
+  if (result != GRADIENT_BIAS)
+    return *(const Value *[]){parts->q, parts->k, parts->v}[result]->type;
+  const Type *bias = parts->bias->type;
+  Type type = attention_row_type(parts, parts->key_starts ? bias->dims[bias->rank - 1]
+                                                          : parts->k->type->dims[2]);
+  type.element = bias->element;
+  return type;
+}
+
+const char *training_operands_fault(Function *function, const AttentionParts *parts) {
+  ExprPool *pool = function->module->exprs;
+  if (!parts->dropout != !parts->seed)
+    return "needs 'dropout' and 'seed' together";
+  if (parts->dropout &&
+      (parts->dropout->type->rank != 0 || parts->dropout->type->element != ELEMENT_F32))
+    return "needs 'dropout' as an f32 scalar";
+  if (parts->seed && (parts->seed->type->rank != 1 || parts->seed->type->element != ELEMENT_I64 ||
+                      !expr_equals(parts->seed->type->dims[0], 2)))
+    return "needs 'seed' as tensor<2xi64>: the seed and the offset";
+  if (!parts->gradient)
+    return parts->output || parts->lse || parts->bias
+               ? "takes no 'output', 'lse' or 'bias': those belong to attn.attention_grad"
+               : NULL;
+  if (!parts->output != !parts->lse)
+    return "needs 'output' and 'lse' together";
+  if (parts->bias &&
+      (!parts->bias->type->rank || !element_info[parts->bias->type->element].is_float))
+    return "needs 'bias' as a tensor of floats";
+  const Value *rows[] = {parts->gradient, parts->output, parts->lse};
+  for (size_t n = 0; n < COUNT_OF(rows) && rows[n]; n++) {
+    bool is_lse = n == 2;
+    Type want =
+        attention_row_type(parts, is_lse ? expr_constant(pool, 1) : parts->v->type->dims[3]);
+    bool fits = rows[n]->type->rank == want.rank &&
+                rows[n]->type->element == (is_lse ? ELEMENT_F32 : want.element);
+    for (int axis = 0; fits && axis < want.rank; axis++)
+      fits = sizes_agree(function, known_size(function, want.dims[axis]),
+                         known_size(function, rows[n]->type->dims[axis]));
+    if (!fits)
+      return is_lse ? "needs 'lse' as [batch, heads, queries, 1] of f32"
+                    : "needs the gradient and 'output' as [batch, heads, queries, value dim], of "
+                      "Q's element type";
+  }
+  return NULL;
+}
+
+bool check_training_operands(Builder *b, OpKind kind, const AttentionParts *parts) {
+  const Value *rows[] = {parts->gradient, parts->output, parts->lse};
+  for (size_t n = 0; n < COUNT_OF(rows); n++) {
+    Type want =
+        attention_row_type(parts, n == 2 ? expr_constant(pool_of(b), 1) : parts->v->type->dims[3]);
+    for (int axis = 0; rows[n] && rows[n]->type->rank == want.rank && axis < want.rank; axis++)
+      if (!same_dim(b, kind, axis == 3 ? parts->v : parts->q, want.dims[axis], rows[n],
+                    rows[n]->type->dims[axis], "the dims of the forward results"))
+        return false;
+  }
+  const char *fault = training_operands_fault(b->function, parts);
+  return !fault || builder_error(b, "'%s' %s", op_info[kind].name, fault);
+}

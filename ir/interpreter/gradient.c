@@ -1,0 +1,134 @@
+// The gradient of an attention, a row at a time and in f64.
+#include "ir/interpreter/attention.h"
+
+#include <math.h>
+
+struct Gradients {
+  double *tangents;                   // of one lane, by value id
+  double *score_slopes, *bias_slopes; // of the logit, by key
+};
+
+Gradients *gradients_start(Interpreter *in, Arena *arena, const Op *op) {
+  for (int n = 0; n < op->result_count; n++) {
+    Shape shape = shape_of(op->results[n].type, in->sizes);
+    in->tensors[op->results[n].id] = tensor_create(in->context, ELEMENT_F64, &shape);
+  }
+  int64_t keys = operand_tensor(in, op, ATTENTION_K)->shape.dims[2];
+  Gradients *gradients = NEW(arena, Gradients, 1);
+  *gradients = (Gradients){NEW(arena, double, in->value_count), NEW(arena, double, keys),
+                           NEW(arena, double, keys)};
+  return gradients;
+}
+
+// The derivative of y = op(x) by operand n.
+static double partial(OpKind kind, int n, const Scalar *x, double y) {
+  switch (kind) {
+  case OP_CAST:
+  case OP_ADD: return 1;
+  case OP_NEG: return -1;
+  case OP_SUB: return n ? -1 : 1;
+  case OP_ABS: return (x[0].f > 0) - (x[0].f < 0);
+  case OP_EXP: return y;
+  case OP_LOG: return 1 / x[0].f;
+  case OP_TANH: return 1 - y * y;
+  case OP_ERF: return 1.1283791670955126 * exp(-x[0].f * x[0].f);
+  case OP_SQRT: return 0.5 / y;
+  case OP_SIN: return cos(x[0].f);
+  case OP_COS: return -sin(x[0].f);
+  case OP_MUL: return x[1 - n].f;
+  case OP_DIV: return n ? -y / x[1].f : 1 / x[1].f;
+  case OP_POW: return n ? y * log(x[0].f) : x[1].f * pow(x[0].f, x[1].f - 1);
+  case OP_MIN:
+  case OP_MAX: return x[0].f == x[1].f ? 0.5 : x[n].f == y;
+  case OP_SELECT: return n == (x[0].i ? 1 : 2);
+  default: return 0;
+  }
+}
+
+// The logit's derivative by what the region loads from `bias`, or else by the score.
+static double slope(const Rows *rows, int64_t lane, const Value *bias) {
+  const Block *block = rows->region.block;
+  double *tangents = rows->gradients->tangents;
+  tangents[block->arguments.items[SCORE_ARGUMENT]->id] = !bias;
+  for (size_t k = 0; k < block->ops.count; k++) {
+    const Op *op = block->ops.items[k];
+    double sum = op->kind == OP_LOAD && op->attr.load.tensor == bias;
+    int count = element_info[op->results->type->element].is_float ? op->operand_count : 0;
+    Scalar x[3] = {{0}};
+    for (int n = 0; n < count; n++)
+      x[n] = region_value(&rows->region, op->operands[n], lane);
+    for (int n = 0; n < count; n++) {
+      double tangent = tangents[op->operands[n]->id];
+      double y = region_value(&rows->region, op->results, lane).f;
+      double factor = tangent != 0 ? partial(op->kind, n, x, y) : 0;
+      sum += factor != 0 ? factor * tangent : 0;
+    }
+    tangents[op->results->id] = sum;
+  }
+  return tangents[block->results.items[0]->id];
+}
+
+void gradients_note_slopes(const Rows *rows, int64_t first, int64_t count) {
+  int bias = rows->op->attr.attention.bias;
+  for (int64_t lane = 0; lane < count; lane++) {
+    rows->gradients->score_slopes[first + lane] = slope(rows, lane, NULL);
+    if (bias)
+      rows->gradients->bias_slopes[first + lane] = slope(rows, lane, rows->op->operands[bias]);
+  }
+}
+
+static Row operand_row(const Rows *rows, int position, const int64_t *index) {
+  return tensor_row(operand_tensor(rows->region.in, rows->op, position), 3, index);
+}
+
+static Row result_row(const Rows *rows, int result, const int64_t *index) {
+  return tensor_row(&rows->region.in->tensors[rows->op->results[result].id], 3, index);
+}
+
+static void add_row(Row to, double weight, Row from) {
+  for (int64_t d = 0; d < to.length; d++)
+    ((double *)to.data)[to.first + d] += weight * row_load(&from, d).f;
+}
+
+static double dot(Row a, Row b) {
+  double sum = 0;
+  for (int64_t d = 0; d < a.length; d++)
+    sum += row_load(&a, d).f * row_load(&b, d).f;
+  return sum;
+}
+
+void gradients_add_row(const Rows *rows, const int64_t *index, const Accumulator *total) {
+  const Attention *at = &rows->op->attr.attention;
+  Row output = {ELEMENT_F64, rows->sums, 0, 1, rows->value_dim};
+  double peak = total->value.f, sum = total->sum;
+  if (at->output) {
+    output = operand_row(rows, at->output, index);
+    peak = tensor_load(operand_tensor(rows->region.in, rows->op, at->lse), index).f;
+    sum = 1;
+  }
+  Row gradient = operand_row(rows, at->gradient, index);
+  double mean = dot(gradient, output);
+  for (int64_t j = 0; j < rows->keys.count && peak != -INFINITY; j++) {
+    if (rows->logits[j].f == -INFINITY)
+      continue;
+    const int64_t key[] = {rows->keys.batch, rows->kv_head, rows->keys.first + j, 0};
+    double weight = exp(rows->logits[j].f - peak) / sum, factor = dropout_multiplier(rows, j);
+    double of_logit = weight * (factor * dot(gradient, operand_row(rows, ATTENTION_V, key)) - mean);
+    double of_score = of_logit * rows->gradients->score_slopes[j];
+    add_row(result_row(rows, ATTENTION_Q, index), of_score, operand_row(rows, ATTENTION_K, key));
+    add_row(result_row(rows, ATTENTION_K, key), of_score, operand_row(rows, ATTENTION_Q, index));
+    add_row(result_row(rows, ATTENTION_V, key), weight * factor, gradient);
+    Row bias = at->bias ? result_row(rows, GRADIENT_BIAS, index) : (Row){0};
+    if (j < bias.length)
+      row_store(&bias, j, (Scalar){.f = of_logit * rows->gradients->bias_slopes[j]});
+  }
+}
+
+void gradients_finish(Interpreter *in, const Op *op) {
+  for (int n = 0; n < op->result_count; n++) {
+    Tensor *result = &in->tensors[op->results[n].id], sums = *result;
+    *result = tensor_create(in->context, held_as(op->results[n].type), &sums.shape);
+    tensor_copy(result, &sums);
+    tensor_release(&sums);
+  }
+}

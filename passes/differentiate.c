@@ -1,0 +1,201 @@
+// Replaces a function that is one attention, with views and casts around it, by its gradient.
+#include "ir/attention_operands.h"
+#include "passes/adjoint.h"
+
+#include <attn/passes.h>
+
+static const char *const result_names[MAX_OP_RESULTS] = {"Q", "K", "V", "the bias"};
+
+// An argument of the function, and how the attention sees it.
+typedef struct Variable {
+  Value *argument;
+  Adjoint adjoint;
+} Variable;
+
+typedef struct Differentiation {
+  Pass pass;
+  Op *attention;
+  int count;
+  Variable variables[MAX_OP_RESULTS];
+} Differentiation;
+
+static Location location_of(const Differentiation *d, const Value *value) {
+  return value->op ? value->op->location : d->attention->location;
+}
+
+static bool find_variable(Differentiation *d, const Type *view, Place place) {
+  Module *module = d->pass.module;
+  const char *name = result_names[d->count];
+  Variable *variable = &d->variables[d->count++];
+  place = place_behind_casts(module, place);
+  variable->argument = place.tensor;
+  if (place.tensor->op)
+    return report_error(module->context, location_of(d, place.tensor),
+                        "cannot differentiate this '%s': %s must be an input of the function, "
+                        "behind views and float casts only",
+                        op_info[place.tensor->op->kind].name, name);
+  return adjoint_find(module, view, place, &variable->adjoint) ||
+         report_error(module->context, d->attention->location,
+                      "cannot differentiate the view that gives %s: it must be made of reshapes, "
+                      "transposes, broadcasts and forward slices",
+                      name);
+}
+
+// The bias is the one float tensor that the region reads at the key.
+static bool find_bias(Differentiation *d, AttentionParts *parts) {
+  Module *module = d->pass.module;
+  const Op *load = NULL;
+  const Block *region = d->attention->region;
+  for (size_t n = 0; n < region->ops.count; n++) {
+    const Op *op = region->ops.items[n];
+    if (op->kind != OP_LOAD || !value_is_float(op->results))
+      continue;
+    Place place = place_of_load(module, op->attr.load.tensor, op->attr.load.indices);
+    if (!place_reads(&place, SCORE_KEY))
+      continue;
+    if (load)
+      return report_error(module->context, d->attention->location,
+                          "cannot tell which is the bias: the scores read more than one float "
+                          "tensor at the key");
+    load = op;
+  }
+  if (!load)
+    return report_error(
+        module->context, d->attention->location,
+        "there is no bias to differentiate: the scores read no float tensor at the key");
+  if (parts->query_starts)
+    return report_error(module->context, d->attention->location,
+                        "with packed sequences, write attn.attention_grad with 'bias' to get the "
+                        "bias's gradient");
+  parts->bias = load->attr.load.tensor;
+  Type view = gradient_result_type(parts, GRADIENT_BIAS);
+  return find_variable(d, &view, place_of_load(module, parts->bias, load->attr.load.indices));
+}
+
+// A variable that reached the scores in another way too would get only a part of its gradient.
+static bool check_other_paths(Differentiation *d, const Value *bias) {
+  ValueTable names = {.arena = d->pass.scratch};
+  for (int n = 0; n < d->count; n++)
+    *VALUE_ENTRY(&names, const char *, d->variables[n].argument) = result_names[n];
+  const Block *body = &d->pass.function->body, *region = d->attention->region;
+  for (size_t n = 0; n < body->ops.count; n++) {
+    const Op *op = body->ops.items[n];
+    for (int k = 0; k < op->operand_count + op->capture_count; k++) {
+      const char *name = *VALUE_ENTRY(&names, const char *, op->operands[k]);
+      for (int r = 0; name && r < op->result_count; r++)
+        *VALUE_ENTRY(&names, const char *, &op->results[r]) = name;
+    }
+  }
+  int bias_loads = 0;
+  for (size_t n = 0; n < region->ops.count; n++) {
+    const Op *op = region->ops.items[n];
+    if (op->kind != OP_LOAD || !value_is_float(op->results))
+      continue;
+    const char *name = *VALUE_ENTRY(&names, const char *, op->attr.load.tensor);
+    if (name && (op->attr.load.tensor != bias || bias_loads++))
+      return report_error(d->pass.module->context, d->attention->location,
+                          "cannot differentiate: the scores depend on %s in more than one way",
+                          name);
+  }
+  return true;
+}
+
+// The input that holds the gradient of the first result. Its run-time dims must match.
+static Value *add_gradient_input(Builder *b) {
+  Function *function = b->function;
+  const Type *type = function->body.results.items[0]->type;
+  const Expr *dims[MAX_RANK] = {0};
+  for (int axis = 0; axis < type->rank; axis++)
+    dims[axis] = expr_is_constant(type->dims[axis]) ? type->dims[axis] : NULL;
+  function->is_complete = false;
+  Value *input = build_argument(b, type->element, type->rank, dims, NULL);
+  for (int axis = 0; input && axis < type->rank; axis++)
+    if (!build_same_size(b, type->dims[axis], input->type->dims[axis],
+                         "the gradient needs the shape of the first result"))
+      input = NULL;
+  return build_return(b, function->body.results.items, NULL, 1) ? input : NULL;
+}
+
+static bool find_attention(Differentiation *d, Adjoint *of_result) {
+  const Function *function = d->pass.function;
+  Module *module = d->pass.module;
+  if (!function->body.results.count)
+    return report_error(module->context, function->location,
+                        "cannot differentiate a function without results");
+  Value *result = function->body.results.items[0];
+  Place place = place_behind_casts(module, place_of(module, result));
+  d->attention = defined_by(place.tensor, OP_ATTENTION);
+  if (!d->attention || place.tensor != d->attention->results)
+    return report_error(module->context,
+                        place.tensor->op ? place.tensor->op->location : function->location,
+                        "cannot differentiate '%s': its first result must be the output of a fused "
+                        "attention, behind views and float casts only",
+                        function->name);
+  return adjoint_find(module, result->type, place, of_result) ||
+         report_error(module->context, location_of(d, result),
+                      "cannot differentiate this view: it must be made of reshapes, transposes, "
+                      "broadcasts and forward slices");
+}
+
+// The new op takes the attention's region.
+static Op *build_gradient(Differentiation *d, Builder *b, AttentionParts parts) {
+  Element elements[MAX_OP_RESULTS];
+  for (int n = 0; n < d->count; n++) {
+    const Variable *variable = &d->variables[n];
+    elements[n] =
+        variable->adjoint.broadcast_count ? ELEMENT_F32 : variable->argument->type->element;
+  }
+  parts.gradient_elements = elements;
+  Builder unused;
+  Op *op = parts.gradient ? begin_attention(b, &parts, &unused) : NULL;
+  if (!op)
+    return NULL;
+  Block region = *d->attention->region;
+  op->region->arguments = region.arguments;
+  op->region->ops = region.ops;
+  return build_yield(b, op, region.results.items, (int)region.results.count) ? op : NULL;
+}
+
+static bool differentiate(Differentiation *d, bool wants_bias) {
+  Module *module = d->pass.module;
+  Adjoint of_result;
+  if (!find_attention(d, &of_result))
+    return false;
+  Builder b = builder_at_end(d->pass.function, d->attention->location);
+  Value *input = add_gradient_input(&b);
+  AttentionParts parts = attention_parts(d->attention);
+  for (int n = ATTENTION_Q; n <= ATTENTION_V; n++) {
+    Value *operand = d->attention->operands[n];
+    if (!input || !find_variable(d, operand->type, place_of(module, operand)))
+      return false;
+  }
+  if ((wants_bias && !find_bias(d, &parts)) || !check_other_paths(d, parts.bias))
+    return false;
+  parts.gradient = adjoint_apply(&b, &of_result, cast_to(&b, input, parts.q->type->element));
+  Op *op = build_gradient(d, &b, parts);
+  Value *results[MAX_OP_RESULTS] = {0};
+  for (int n = 0; op && n < d->count; n++) {
+    const Variable *variable = &d->variables[n];
+    Value *sum = adjoint_apply(&b, &variable->adjoint, &op->results[n]);
+    results[n] = sum ? cast_to(&b, sum, variable->argument->type->element) : NULL;
+  }
+  if (!build_return(&b, results, NULL, d->count))
+    return false;
+  block_sweep(&d->pass, &d->pass.function->body);
+  return function_verify(d->pass.function);
+}
+
+bool passes_differentiate(Module *module, Arena *scratch, bool wants_bias) {
+  static const char *const fusion[] = {"canonicalize", "fuse-attention"};
+  const AttnPassOptions options = {
+      .size = sizeof options, .passes = fusion, .pass_count = COUNT_OF(fusion)};
+  bool succeeded = attn_module_run_passes(module, &options);
+  for (size_t n = 0; succeeded && n < module->functions.count; n++) {
+    Differentiation d = {.pass = {.function = module->functions.items[n],
+                                  .module = module,
+                                  .scratch = scratch,
+                                  .stamps.arena = scratch}};
+    succeeded = differentiate(&d, wants_bias);
+  }
+  return succeeded;
+}
