@@ -258,7 +258,10 @@ typedef enum Stage { ALL_STAGES, STAGE_OGRAD_DOT_O, STAGE_DQDKDV, STAGE_CONVERT_
 typedef struct Variant {
   Stage stage;
   bool is_deterministic;
+  bool is_unpadded; // it requires both lengths to be multiples of UNPADDED_TOKENS
 } Variant;
+
+enum { UNPADDED_TOKENS = 128 };
 
 typedef struct AttnModule Module;
 

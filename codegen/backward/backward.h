@@ -38,6 +38,11 @@ typedef struct Backward {
   const Storage *results[MAX_OP_RESULTS];
 } Backward;
 
+static inline bool problem_sees_all(const Problem *problem) {
+  return !problem->query_starts && expr_equals(problem->certain.begin[0], 0) &&
+         problem->certain.end[0] == problem->keys;
+}
+
 // Byte offsets. A tile that the role does not use takes no room.
 typedef struct RoleLds {
   int by_columns[2], by_tokens[2], statistics, exchange, bytes;

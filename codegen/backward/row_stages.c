@@ -61,8 +61,7 @@ static void clear_bias(const RowPass *pass, const Backward *backward) {
   Kernel *k = pass->tiling.k;
   const Problem *problem = backward->problem;
   const Storage *bias = backward->results[GRADIENT_BIAS];
-  if (!bias || (!problem->query_starts && expr_equals(problem->certain.begin[0], 0) &&
-                problem->certain.end[0] == problem->keys))
+  if (!bias || problem_sees_all(problem))
     return;
   const Expr *width = bias->type->dims[AXIS_COLUMN];
   Loop loop = begin_loop(k, quotient(k, k->indices[INDEX_LANE], int32(k, ROWS_PER_WAVE)),

@@ -153,6 +153,15 @@ static Val is_at_edge(const Weigher *weigher, Val first) {
   return in_any_lane(k, negation(k, is_full));
 }
 
+// Without a mask or a ragged end, every step is full.
+static bool has_edges(const Kernel *k, const Backward *backward) {
+  const Problem *problem = backward->problem;
+  bool is_whole = k->program->function->variant.is_unpadded ||
+                  (problem->queries->multiple_of % backward->step == 0 &&
+                   problem->keys->multiple_of % backward->rows == 0);
+  return !is_whole || !problem_sees_all(problem);
+}
+
 Step step_begin(const Weigher *weigher, Val first) {
   Kernel *k = kernel_of(weigher);
   const Tiling *t = weigher->share->tiling;
@@ -160,7 +169,8 @@ Step step_begin(const Weigher *weigher, Val first) {
   Val *slots = NEW(k->arena, Val, words), *visible = NEW(k->arena, Val, weigher->per_lane), at[2];
   for (int n = 0; n < words; n++)
     slots[n] = variable(k, int32(k, -1));
-  Branch edge = begin_rare_if(k, is_at_edge(weigher, first));
+  Branch edge = begin_rare_if(k, has_edges(k, weigher->share->backward) ? is_at_edge(weigher, first)
+                                                                        : LLVMConstNull(k->i1));
   const Statistics *statistics = step_statistics(weigher);
   for (int n = 0; n < weigher->per_lane; n++) {
     locate_element(weigher, first, result_position(&t->fragments, n), at);

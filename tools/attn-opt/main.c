@@ -5,6 +5,7 @@
 
 #include <attn/builder.h>
 #include <attn/passes.h>
+#include <attn/variants.h>
 
 #include <signal.h>
 #include <stdlib.h>
@@ -100,7 +101,9 @@ static bool transform(Run *run, AttnModule *module) {
 }
 
 static bool process_part(Run *run, const char *text, size_t size) {
-  AttnModule *module = attn_module_parse(run->context, run->name, text, size);
+  const char *variant = run->options->variant;
+  AttnModule *module = variant ? attn_variant_create(run->context, variant)
+                               : attn_module_parse(run->context, run->name, text, size);
   bool succeeded = module && transform(run, module);
   attn_module_destroy(module);
   return succeeded;
@@ -183,9 +186,13 @@ static bool process(const Options *options) {
     printf("attn-opt %s\n", attn_version());
   else if (options->list_passes)
     print_passes();
-  if (options->help || options->version || options->list_passes)
+  for (size_t k = 0; options->list_variants && attn_variant_name(k); k++)
+    printf("%s\n", attn_variant_name(k));
+  if (options->help || options->version || options->list_passes || options->list_variants)
     return write_output(NULL, "", 0);
 
+  if (options->variant)
+    return check_output(options) && process_text(options, "", 0);
   size_t size;
   char *text = check_output(options) ? read_input(options->input, &size) : NULL;
   bool succeeded = text && process_text(options, text, size);

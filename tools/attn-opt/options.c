@@ -33,6 +33,9 @@ static const Flag flags[] = {
      "with --backward, that of the bias too"},
     {"deterministic", NULL, FLAG_SWITCH, FIELD(compile.deterministic),
      "give gradients the same bits on every run"},
+    {"variant", "NAME", FLAG_TEXT, FIELD(variant),
+     "compile this named backward kernel in place of FILE"},
+    {"list-variants", NULL, FLAG_SWITCH, FIELD(list_variants), "list the usual variants"},
     {"exact-fill", NULL, FLAG_SWITCH, FIELD(compile.exact_fill), "let only -inf hide a key"},
     {"num-cu", "N", FLAG_COUNT, FIELD(compile.num_cu), "schedule for N compute units"},
     {"split-kv", "N", FLAG_COUNT, FIELD(compile.split_kv),
@@ -212,6 +215,10 @@ bool options_parse(Options *options, int argc, char **argv) {
       options->input = word;
     }
   }
+  if (options->variant &&
+      (options->input || options->compile.backward || options->split_input_file))
+    return complain(
+        "a variant is a gradient already, and takes no FILE, --backward or --split-input-file");
   if (!choose_format(options))
     return false;
   if (options->input && !strcmp(options->input, "-"))

@@ -13,14 +13,14 @@ typedef struct Format {
 
 typedef struct Options {
   const char *input, *output; // NULL for the standard streams
-  const char *emit;
+  const char *emit, *variant;
   const Format *format; // NULL when the explanation is the only output
   AttnCompileOptions compile;
   bool has_pipeline;
   char **passes;
   size_t pass_count;
   bool explain, split_input_file, verify_diagnostics, print_after_all;
-  bool help, version, list_passes;
+  bool help, version, list_passes, list_variants;
 } Options;
 
 // Returns false after printing what is wrong. Release the options either way.

@@ -1,0 +1,182 @@
+# RUN: %python %s %{build}/lib/libattn-emu.so
+"""A host runs the three stages of a variant from their plans, around one workspace."""
+
+import ctypes as c
+import functools
+import json
+import struct
+import subprocess
+import sys
+
+import numpy as np
+from attn_library import from_storage, to_storage
+from attn_library import struct as structure
+from gradient_cases import Case, gradients, graph_of, inputs_of, run
+
+Pointer = type("Pointer", (c.c_void_p,), {})  # a subclass comes back whole, and not as an int
+emu = c.CDLL(sys.argv[1])
+for function in ("create", "alloc", "load", "find_kernel"):
+    getattr(emu, f"attn_emu_{function}").restype = Pointer
+emu.attn_emu_error.restype = c.c_char_p
+emu.attn_emu_launch.restype = c.c_bool
+Launch = structure(
+    size=c.c_size_t,
+    grid=c.c_uint32 * 3,
+    block=c.c_uint32 * 3,
+    lds=c.c_uint32,
+    kernarg=c.c_char_p,
+    kernarg_bytes=c.c_size_t,
+    only=c.POINTER(c.c_uint64),
+    only_count=c.c_size_t,
+)
+device = emu.attn_emu_create(None)
+
+
+def allocate(dtype, shape):
+    """Only the pages that are touched take memory."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    address = emu.attn_emu_alloc(device, c.c_size_t(size)).value
+    return np.frombuffer((c.c_char * size).from_address(address), dtype).reshape(shape)
+
+
+def upload(array, tokens_first=False):
+    order = (0, 2, 1, 3) if tokens_first else range(array.ndim)
+    copy = allocate(array.dtype, array.transpose(order).shape).transpose(order)
+    copy[...] = array
+    return copy
+
+
+@functools.cache
+def emit(name, arch, kind):
+    return subprocess.check_output(
+        ["attn-opt", f"--variant={name}", f"--arch={arch}", f"--emit={kind}"]
+    )
+
+
+class Stage:
+    def __init__(self, name, arch, inputs):
+        (self.plan,) = json.loads(emit(name, arch, "plan"))["functions"]
+        self.image, self.inputs, self.sizes = emit(name, arch, "hsaco"), inputs, {}
+        for number, size in enumerate(self.plan["sizes"]):
+            x = inputs[size["input"]]
+            value = (
+                x.shape[size["dim"]] if "dim" in size else x.strides[size["stride"]] // x.itemsize
+            )
+            self.sizes[f"s{number}"] = value
+        assert not any(self.value(rule["zero"]) for rule in self.plan["requires"])
+
+    def value(self, formula):
+        return eval(str(formula).replace("/", "//"), dict(self.sizes))
+
+    def launch(self, outputs, workspace, last=0):
+        """Runs every workgroup, or only the last ones."""
+        (launch,) = self.plan["launches"]
+        packed = b""
+        for ((kind, value),) in (argument.items() for argument in launch["args"]):
+            buffers = {"input": self.inputs, "output": outputs, "workspace": [workspace]}.get(kind)
+            form = "i" if kind == "i32" else "q"
+            packed += bytes(-len(packed) % struct.calcsize(form))
+            packed += struct.pack(
+                form, buffers[value].ctypes.data if buffers else self.value(value)
+            )
+        grid = self.value(launch["grid"][0])
+        only = (c.c_uint64 * last)(*range(grid - last, grid)) if last else None
+        how = Launch(
+            c.sizeof(Launch),
+            (grid, 1, 1),
+            tuple(launch["block"]),
+            0,
+            packed,
+            len(packed),
+            only,
+            last,
+        )
+        module = emu.attn_emu_load(device, self.image, c.c_size_t(len(self.image)))
+        kernel = emu.attn_emu_find_kernel(module, launch["kernel"].encode())
+        assert emu.attn_emu_launch(device, kernel, c.byref(how)), emu.attn_emu_error(device)
+
+
+def stages_of(variant, arch, inputs):
+    return [
+        Stage(f"fmha_bwd_{stage}_{variant}", arch, inputs)
+        for stage in ("ograd_dot_o", "dqdkdv", "convert_dq")
+    ]
+
+
+def arguments_of(case, mask):
+    named = inputs_of(case)
+    graph = (
+        graph_of(case, named).replace("%o =", "%o, %lse =").replace("return %o", "return %o, %lse")
+    )
+    x = {name: value for name, (_, value) in named.items()}
+    o, lse = run(graph, list(x.values())[:-1], 2, "--device=ref")
+    arrays = [to_storage(case.type, t) for t in (x["q"], x["k"], x["v"], o, x["gradient"])]
+    arrays += [lse, np.float32(case.dim**-0.5)]
+    arrays += [x[name] for name in ("query_starts", "key_starts") if name in x]
+    arrays += [np.int32(number) for number in mask]
+    arrays += [x["bias"]] if case.bias else [x["slopes"][None]] if case.alibi else []
+    arrays += [np.float32(case.dropout), x["seed"]] if case.dropout else []
+    return [np.asarray(array) for array in arrays]
+
+
+def compare(case, results):
+    tolerance = 3e-2 if case.type == "bf16" else 4e-3
+    for got, want in zip(results, gradients(case, "--device=ref"), strict=True):
+        np.testing.assert_allclose(from_storage(case.type, got), want, tolerance, tolerance)
+
+
+def check(variant, arch, *runs):
+    """Each run is a case, and the run-time arguments of its mask."""
+    for case, mask in runs:
+        arrays = arguments_of(case, mask)
+        inputs = [upload(array, tokens_first=n < 5) for n, array in enumerate(arrays)]
+        outputs = [upload(array, tokens_first=True) for array in arrays[:3]]
+        outputs += [upload(arrays[-1])] if case.bias else []
+        stages = stages_of(variant, arch, inputs)
+        workspace = upload(
+            np.full(stages[0].value(stages[0].plan["workspace_bytes"]), 255, np.uint8)
+        )
+        for stage in stages:
+            stage.launch(outputs, workspace)
+        compare(case, outputs)
+
+
+check(
+    "fp16_d64_batch_swa",
+    "gfx942",
+    (Case(mask="b:30,4", batch=2), (2, 30, 4)),
+    (Case(mask="t"), (1, -1, 0)),
+    (Case(), (0, 5, 5)),
+)
+GROUP = {"queries": 60, "keys": 170, "query_starts": (0, 0, 41, 60), "key_starts": (0, 5, 150, 170)}
+check(
+    "bf16_d40_group_cmask_br_det_dropout_alibi",
+    "gfx950",
+    (Case(type="bf16", dim=40, mask="b", alibi=True, dropout=0.2, **GROUP), (2, -1, 0)),
+)
+check("fp16_d64_batch_ebias_dbias_nopad", "gfx1201", (Case(bias=(1, 2), queries=128, keys=128), ()))
+
+
+def check_far_workspace():
+    """One head at the far end of an accumulator that passes 2^31 elements and 2^33 bytes."""
+    case = Case(heads=1, queries=64, keys=100, dim=128)
+    arrays = arguments_of(case, ())
+    inputs = [allocate(x.dtype, (5, 65536, *x.shape[2:])) for x in arrays[:6]] + [upload(arrays[6])]
+    outputs = [allocate(x.dtype, x.shape) for x in inputs[:3]]
+    for big, small in zip(inputs[:6], arrays, strict=False):
+        big[-1, -1] = small[0, 0]
+    stages = stages_of("fp16_d128_batch", "gfx942", inputs)
+    stage = stages[0]
+    workspace = allocate(np.uint8, stage.value(stage.plan["workspace_bytes"]))
+    (entry,) = (e for e in stage.plan["workspace"] if e["name"] == "dQ accumulator")
+    shape = [stage.value(dim) for dim in entry["shape"]]
+    sums = workspace[stage.value(entry["offset"]) :].view(np.float32).reshape(shape)
+    assert sums[:-1].size >= 2**31
+    sums[-1, -1] = np.nan
+    for stage, last in zip(stages, (2, 1, 2), strict=True):
+        stage.launch(outputs, workspace, last)
+    compare(case, [x[-1:, -1:] for x in outputs])
+    np.testing.assert_array_equal(sums[-1, -1].astype(np.float16), outputs[0][-1, -1])
+
+
+check_far_workspace()
