@@ -94,7 +94,7 @@ void adder_add(const QueryAdder *adder, const Val *products, Val query, Val scal
   Val start = share->starts[ATTENTION_Q], zero = int32(k, 0);
   Val buffer = describe_buffer(&sums, add(k, start, query),
                                (TokenRange){.end = add(k, start, share->counts[ATTENTION_Q])});
-  Val group = emit_expr32(k, group_position(k->exprs, &t->fragments, t->thread));
+  Val group = emit_expr32(k, group_position(k->exprs, &t->outputs, t->thread));
   for (int n = 0; n < adder->count; n++) {
     Val column = emit_expr32(k, adder->columns[n]);
     Val offset = times(k, add(k, times(k, group, width), column), 4);
@@ -103,7 +103,7 @@ void adder_add(const QueryAdder *adder, const Val *products, Val query, Val scal
     for (int e = 0; e < per_lane; e++)
       call(k, "llvm.amdgcn.raw.ptr.buffer.atomic.fadd.f32", k->f32,
            VALS(mul(k, products[n * per_lane + e], scale), buffer,
-                plus(k, offset, result_position(&t->fragments, e) * sums.buffer_stride), zero,
+                plus(k, offset, result_position(&t->outputs, e) * sums.buffer_stride), zero,
                 zero));
   }
 }

@@ -10,6 +10,7 @@ typedef struct RowPass {
 static void begin_rows(Kernel *k, const Backward *backward, Element element, RowPass *pass) {
   pass->shape = (Matrix){.element = element, .size = ROWS_PER_WAVE, .depth = 1};
   pass->tiling = tiling_create(k, fragments_of(k->target, &pass->shape), BACKWARD_THREADS);
+  pass->tiling.outputs = pass->tiling.fragments;
   const Expr *const *dims = backward->means->type->dims;
   Val count = emit_expr(k, type_element_count(k->exprs, backward->means->type));
   Val first = times(k, resize(k, k->indices[INDEX_WORKGROUP], k->i64),
