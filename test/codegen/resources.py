@@ -1,5 +1,5 @@
 # RUN: %python %s
-"""At head dims 64 and 128, no kernel spills or has an LDS bank conflict."""
+"""At head dims 64 and 128, no kernel spills or has an LDS bank conflict, but for one known kind."""
 
 import re
 import subprocess
@@ -20,6 +20,8 @@ others = [
         prefill.but(mask="b:99,0", heads=2, lengths=(250,), sinks=True),
         decode.but(element="bf16", mask="b:99,0", queries=2),
         paged,
+        paged.but(element="bf16", query_starts=(0, 1), layouts="bthd bhdtx bhdt bthd"),
+        prefill.but(dynamic=True, layouts="bhtd? bhtd? bhtd? bhtd"),
     )
 ]
 faults = []
@@ -38,6 +40,8 @@ for target, own in deal(others):
             int(scratch) + int(count) for name, scratch, count in kernels if name == graph.name
         ]
         assert spills and program.counts["matrix_flops"]
-        if any(spills) or program.counts["lds_conflict_cycles"]:
+        # gfx950's transposing read takes half of each swizzled chunk for decode's narrow matrix.
+        allowed = 2 * graph.case.keys if target == "gfx950" and graph.case.queries < 16 else 0
+        if any(spills) or program.counts["lds_conflict_cycles"] > allowed:
             faults.append(f"{target} {graph.case}: spills {spills}, {program.counts}")
 assert not faults, "\n".join(faults)
