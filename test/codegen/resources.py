@@ -1,5 +1,5 @@
 # RUN: %python %s
-"""At head dims 64 and 128, no kernel spills or has an LDS bank conflict, but for one known kind."""
+"""At head dims 64 and 128, no kernel spills or has an LDS bank conflict."""
 
 import re
 import subprocess
@@ -40,8 +40,6 @@ for target, own in deal(others):
             int(scratch) + int(count) for name, scratch, count in kernels if name == graph.name
         ]
         assert spills and program.counts["matrix_flops"]
-        # gfx950's transposing read takes half of each swizzled chunk for decode's narrow matrix.
-        allowed = 2 * graph.case.keys if target == "gfx950" and graph.case.queries < 16 else 0
-        if any(spills) or program.counts["lds_conflict_cycles"] > allowed:
+        if any(spills) or program.counts["lds_conflict_cycles"]:
             faults.append(f"{target} {graph.case}: spills {spills}, {program.counts}")
 assert not faults, "\n".join(faults)

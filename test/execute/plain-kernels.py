@@ -18,7 +18,10 @@ np.seterr(all="ignore")
 random = np.random.default_rng(0)
 INTEGER_BITS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
 COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-FLOAT_UNARY = {name: getattr(np, name) for name in "abs log tanh sqrt sin cos floor ceil".split()}
+FLOAT_UNARY = {
+    name: getattr(np, name)
+    for name in ["abs", "log", "tanh", "sqrt", "sin", "cos", "floor", "ceil"]
+}
 FLOAT_UNARY |= {"exp": lambda x: rounded("f32", np.exp(x))}
 FLOAT_UNARY |= {"neg": np.negative, "round": np.rint, "erf": np.vectorize(math.erf)}
 FLOAT_BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
