@@ -47,12 +47,24 @@ static Printed print(const AttnModule *module) {
   return printed;
 }
 
-static void check_round_trip(AttnContext *context, const AttnModule *module) {
+static size_t count_requirements(const char *text) {
+  size_t count = 0;
+  for (const char *at = text; (at = strstr(at, "\n  attn.require ")); at++)
+    count++;
+  return count;
+}
+
+// Printed requirements come before the ops, so an op may see tied sizes sooner than it first did
+// and state its own needs more simply. Then the text must be stable from there on.
+static void check_round_trip(AttnContext *context, const AttnModule *module, bool may_learn) {
   Printed first = print(module);
   AttnModule *again = attn_module_parse(context, "printed", first.text, first.size);
   require(again != NULL, "printed text does not parse:", &first);
   Printed second = print(again);
-  if (strcmp(first.text, second.text) != 0) {
+  size_t requirements = count_requirements(first.text);
+  if (may_learn && requirements > 0 && count_requirements(second.text) > requirements) {
+    check_round_trip(context, again, false);
+  } else if (strcmp(first.text, second.text) != 0) {
     (void)fprintf(stderr, "%s\n", second.text);
     require(false, "that is how this text came back:", &first);
   }
@@ -70,9 +82,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   require(!module == (errors.count > 0), "the result and the errors disagree", NULL);
   if (module) {
     errors.are_expected = false;
-    check_round_trip(context, module);
+    check_round_trip(context, module, true);
     require(attn_module_run_passes(module, NULL), "the passes failed on a valid graph", NULL);
-    check_round_trip(context, module);
+    check_round_trip(context, module, true);
     attn_module_destroy(module);
   }
   attn_context_destroy(context);
