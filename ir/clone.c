@@ -138,7 +138,10 @@ static void clone_function(Cloner *c, const Function *function) {
   Builder b = builder_at_end(copy, copy->location);
   for (size_t k = 0; k < function->requirements.count; k++) {
     Requirement requirement = function->requirements.items[k];
+    size_t next = copy->requirements.count;
     build_requirement(&b, clone_expr(c, requirement.zero), requirement.message);
+    if (next < copy->requirements.count)
+      copy->requirements.items[next].is_implied = requirement.is_implied;
   }
   copy->variant = function->variant;
   copy->value_count = function->value_count;
