@@ -208,7 +208,7 @@ static void fuse_product(Fuser *fuser, Op *product) {
   }
 }
 
-// Takes the views and elementwise ops behind the loads of a hand-written region into the region.
+// Takes the views and elementwise ops behind the loads of a region into the region.
 static void absorb_loads(Fuser *fuser, Op *attention) {
   Pass *pass = fuser->pass;
   bool has_work = false;
@@ -266,22 +266,29 @@ static void explain_softmax(Fuser *fuser, const Op *softmax) {
                                  : "the softmax does not reach a matmul through views and casts");
 }
 
-void fuse_attention(Pass *pass) {
-  Fuser fuser = {pass, {.arena = pass->scratch}, {.arena = pass->scratch}};
-  gather_facts(&fuser);
-  Block *body = &pass->function->body, old = *body;
-  body->ops.items = NULL;
-  body->ops.count = body->ops.capacity = 0;
+// Returns whether the function has an attention.
+static bool fuse_products(Fuser *fuser) {
+  Block *body = &fuser->pass->function->body, old = block_take_ops(body);
+  bool has_attention = false;
   for (size_t n = 0; n < old.ops.count; n++) {
     Op *op = old.ops.items[n];
-    PUSH(pass->module->arena, body->ops, op);
+    PUSH(fuser->pass->module->arena, body->ops, op);
     if (op->kind == OP_MATMUL)
-      fuse_product(&fuser, op);
-    else if (op_has_scores(op))
-      absorb_loads(&fuser, op);
+      fuse_product(fuser, op);
+    has_attention |= op_has_scores(op);
   }
-  if (body->ops.count > old.ops.count) {
+  return has_attention || body->ops.count > old.ops.count;
+}
+
+void fuse_attention(Pass *pass) {
+  Fuser fuser = {pass, {.arena = pass->scratch}, {.arena = pass->scratch}};
+  Block *body = &pass->function->body;
+  gather_facts(&fuser);
+  if (fuse_products(&fuser)) {
     block_sweep(pass, body);
+    for (size_t n = 0; n < body->ops.count; n++)
+      if (op_has_scores(body->ops.items[n]))
+        absorb_loads(&fuser, body->ops.items[n]);
     block_rewrite(pass, body, fold);
   }
   ValueTable uses = count_uses(pass);

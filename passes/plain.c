@@ -77,9 +77,7 @@ static void merge_operand_views(Planner *planner, Builder *b, Op *attention) {
 
 static void prepare(Planner *planner) {
   Pass *pass = planner->pass;
-  Block *body = &pass->function->body, old = *body;
-  body->ops.items = NULL;
-  body->ops.count = body->ops.capacity = 0;
+  Block *body = &pass->function->body, old = block_take_ops(body);
   for (size_t n = 0; n < old.ops.count; n++) {
     Op *op = old.ops.items[n];
     Builder b = builder_at_end(pass->function, op->location);
@@ -259,9 +257,7 @@ static void build_kernel(Planner *planner, Value *value) {
 
 // Goes backward, since only a finished kernel shows which tensors it reads.
 static void build_kernels(Planner *planner) {
-  Block *body = &planner->pass->function->body, old = *body;
-  body->ops.items = NULL;
-  body->ops.count = body->ops.capacity = 0;
+  Block *body = &planner->pass->function->body, old = block_take_ops(body);
   for (size_t n = old.ops.count; n-- > 0;) {
     Op *op = old.ops.items[n];
     const Plan *plan = plan_of(planner, op->results);

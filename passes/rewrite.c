@@ -28,6 +28,12 @@ ValueTable count_uses(Pass *pass) {
   return uses;
 }
 
+Block block_take_ops(Block *block) {
+  Block old = *block;
+  *block = (Block){.arguments = old.arguments, .results = old.results};
+  return old;
+}
+
 typedef struct Visit {
   Op *op;
   int next_operand;

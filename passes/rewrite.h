@@ -10,6 +10,8 @@ typedef Value *Rule(Pass *pass, Builder *b, Op *op);
 
 // Applies the rule to every op, merges equal ops, and sweeps.
 void block_rewrite(Pass *pass, Block *block, Rule *rule);
+// Empties the block of its ops, and returns it as it was.
+Block block_take_ops(Block *block);
 // Follows replacements, drops unused ops, and moves an op up if one before it uses its result.
 void block_sweep(Pass *pass, Block *block);
 // Folds, merges and sweeps a kernel's region.
