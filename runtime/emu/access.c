@@ -89,6 +89,14 @@ static uint64_t lanes_writing_lds(const EmuWave *wave, const Operand *address) {
   return lanes;
 }
 
+// Of the transposing reads, only CDNA4's, among 16 lanes, is documented to need this.
+static void require_aligned(const EmuWave *wave, const uint32_t *addresses, unsigned bytes) {
+  FOR_EACH_LANE(lane, active_lanes(wave)) {
+    if (addresses[lane] % bytes)
+      fault(wave, "the address of lane %u is not a multiple of %u", (unsigned)lane, bytes);
+  }
+}
+
 static void access_lds(EmuWave *wave, const Inst *inst) {
   const Access *access = &inst->access;
   const uint32_t *base = vgpr(wave, access->vector_address.reg);
@@ -99,6 +107,8 @@ static void access_lds(EmuWave *wave, const Inst *inst) {
     Vgpr addresses;
     for (unsigned lane = 0; lane < MAX_LANES; lane++)
       addresses[lane] = base[lane] + (uint32_t)access->offsets[part];
+    if (access->transpose_lanes == 16)
+      require_aligned(wave, addresses, inst->facts.lane_bytes);
     if (inst->facts.stores) {
       gather(wave, &access->data[part], bytes[part]);
       lds_write(wave, addresses, lanes, bytes[part]);
@@ -165,20 +175,25 @@ static Range read_descriptor(const EmuWave *wave, const Operand *descriptor) {
   return (Range){low & low_bits(48), check == RANGE_NONE && size ? UINT64_MAX : size};
 }
 
-// Each dword passes or fails by itself. As in AMD's manuals, the scalar offset counts too.
+// Each dword passes or fails by itself. The scalar offset counts: CDNA's manuals leave it out, but
+// AMD's own kernels rely on it there.
 static void locate_buffer(const EmuWave *wave, const Inst *inst, Spans *spans) {
   const Access *access = &inst->access;
   Range range = read_descriptor(wave, &access->base);
   uint64_t wrap = target_has(wave->run->target, HAS_WIDE_BUFFERS) ? UINT64_MAX : UINT32_MAX;
   uint32_t scalar_offset = (uint32_t)lane_value(wave, &access->scalar_offset, 0);
+  bool is_exact = target_has(wave->run->target, HAS_EXACT_RANGES);
   FOR_EACH_LANE(lane, spans->lanes) {
     uint64_t offset =
         lane_value(wave, &access->vector_address, lane) + (uint32_t)access->offsets[0];
     offset = (offset & wrap) + scalar_offset;
     uint64_t room = offset < range.size ? range.size - offset : 0;
     spans->addresses[lane] = range.base + offset;
-    if (room < inst->facts.lane_bytes)
-      spans->sizes[lane] = room / 4 * 4;
+    if (room >= inst->facts.lane_bytes)
+      continue;
+    if (room % 4 && !is_exact)
+      fault(wave, "the buffer's range ends inside a dword of lane %u", (unsigned)lane);
+    spans->sizes[lane] = room / 4 * 4;
   }
 }
 

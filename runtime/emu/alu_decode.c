@@ -334,7 +334,7 @@ static bool decode_operation(Syntax *syntax) {
     step.type = (LaneType){DOMAIN_FLOAT, 32};
   step.table = take_number(syntax, "bitop3", name.table);
   step.clamps = take_modifier(syntax, "clamp") || (step.op->options & SATURATES);
-  step.flushes = step.op->options & TRANSCENDENTAL;
+  step.flushes = (step.op->options & (TRANSCENDENTAL | KEEPS_DENORMALS)) == TRANSCENDENTAL;
   step.scale = take_modifier(syntax, "div") ? 0.5F : (float)take_number(syntax, "mul", 0);
   take_results(syntax, &name, &step);
   take_sources(syntax, &name, &step);

@@ -14,6 +14,10 @@ static uint32_t add_halves(uint32_t a, uint32_t b, float (*widen)(uint32_t),
                                                    << 16;
 }
 
+static uint32_t without_denormal(uint32_t bits) {
+  return bits & 0x7f800000 ? bits : bits & 0x80000000;
+}
+
 // Each commutes with itself, the rounding of floats aside.
 #define ATOMICS(X)                                                                                 \
   X(add, "add add_u32", a + b)                                                                     \
@@ -183,6 +187,13 @@ static void remember_store(Run *run, uint8_t *address, const uint8_t *bytes, uns
     run->store_hash = scramble(run->store_hash + words[i]);
 }
 
+static uint32_t apply_atomic(const EmuWave *wave, uint32_t old, uint32_t value) {
+  const Atomic *atomic = wave->inst->access.atomic;
+  if (atomic->combine == combine_add_f32 && target_has(wave->run->target, HAS_FLUSHING_ATOMICS))
+    return atomic->combine(without_denormal(old), without_denormal(value));
+  return atomic->combine(old, value);
+}
+
 static void write_lane(EmuWave *wave, Extent extent, uint8_t *data) {
   const Access *access = &wave->inst->access;
   Run *run = wave->run;
@@ -202,7 +213,7 @@ static void write_lane(EmuWave *wave, Extent extent, uint8_t *data) {
   uint32_t old, value;
   memcpy(&old, address, sizeof old);
   memcpy(&value, data, sizeof value);
-  value = access->atomic->combine(old, value);
+  value = apply_atomic(wave, old, value);
   memcpy(address, &value, sizeof value);
   memcpy(data, &old, sizeof old);
 }

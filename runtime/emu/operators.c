@@ -124,6 +124,17 @@ static inline double fraction(double x, unsigned bits) {
   return minimum(x - floor(x), 1 - ldexp(0.5, -(int)fraction_bits(bits)));
 }
 
+// Both are exact at quarter turns, and of the zeros only -0 has the sine -0.
+static inline double sine_of_turns(double x) {
+  double part = remainder(x, 1);
+  double folded = fabs(part) > 0.25 ? copysign(0.5, part) - part : part;
+  return x == 0 ? x : sin(TURN * folded) + 0.0;
+}
+
+static inline double cosine_of_turns(double x) {
+  return sine_of_turns(0.25 - fabs(remainder(x, 1)));
+}
+
 static inline int exponent_of(double x) {
   return isfinite(x) && x != 0 ? ilogb(x) + 1 : 0;
 }

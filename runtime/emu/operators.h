@@ -25,7 +25,8 @@ enum {
   FLAG_OWN = 4,      // the result of the row with the same name and "_flag"
   SETS_FLAG = FLAG_NONZERO | FLAG_OVERFLOW | FLAG_OWN,
 
-  TRANSCENDENTAL = 8, // and so flushes f32 denormals in any mode
+  TRANSCENDENTAL = 8,   // and so flushes f32 denormals in any mode,
+  KEEPS_DENORMALS = 64, // unless it has this too
   SATURATES = 16,
   PAIRS = 32, // applied to two sources in turn, for the two halves of the result
 };

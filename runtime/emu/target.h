@@ -9,17 +9,19 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 typedef enum Capability {
-  HAS_STORE_COUNTER = 1 << 0,    // stores are not counted with loads
-  HAS_SCALAR_COUNTER = 1 << 1,   // scalar loads are not counted with LDS
-  HAS_IDS_IN_TTMPS = 1 << 2,     // workgroup IDs arrive in trap registers
-  HAS_RANGE_SELECT = 1 << 3,     // a buffer descriptor chooses its range check
-  HAS_WIDE_BUFFERS = 1 << 4,     // 57-bit base, 45-bit size, and offsets that do not wrap
-  HAS_PRELOAD_PROLOGUE = 1 << 5, // preloading arguments skips a kernel's first 256 bytes
-  HAS_SCRATCH_BUFFER = 1 << 6,   // scratch is reached through a buffer descriptor
-  HAS_ZEROING_HALVES = 1 << 7,   // most 16-bit results clear the high half of their register
-  HAS_FLUSHING_MATRIX = 1 << 8,  // matrix instructions read 16-bit denormals as zero
-  HAS_SIGNED_OFFSETS = 1 << 9,   // a global access's 32-bit offset register is signed
-  HAS_HALF_REGISTERS = 1 << 10,  // an operand can name either half of a VGPR
+  HAS_STORE_COUNTER = 1 << 0,     // stores are not counted with loads
+  HAS_SCALAR_COUNTER = 1 << 1,    // scalar loads are not counted with LDS
+  HAS_IDS_IN_TTMPS = 1 << 2,      // workgroup IDs arrive in trap registers
+  HAS_RANGE_SELECT = 1 << 3,      // a buffer descriptor chooses its range check
+  HAS_WIDE_BUFFERS = 1 << 4,      // 57-bit base, 45-bit size, and offsets that do not wrap
+  HAS_PRELOAD_PROLOGUE = 1 << 5,  // preloading arguments skips a kernel's first 256 bytes
+  HAS_SCRATCH_BUFFER = 1 << 6,    // scratch is reached through a buffer descriptor
+  HAS_ZEROING_HALVES = 1 << 7,    // most 16-bit results clear the high half of their register
+  HAS_FLUSHING_MATRIX = 1 << 8,   // matrix instructions read 16-bit denormals as zero
+  HAS_SIGNED_OFFSETS = 1 << 9,    // a global access's 32-bit offset register is signed
+  HAS_HALF_REGISTERS = 1 << 10,   // an operand can name either half of a VGPR
+  HAS_EXACT_RANGES = 1 << 11,     // a dword that is partly in a buffer's range is out of it
+  HAS_FLUSHING_ATOMICS = 1 << 12, // an atomic add reads f32 denormals as zero
 } Capability;
 
 typedef struct EmuTarget {

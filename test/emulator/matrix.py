@@ -1,9 +1,8 @@
 # RUN: %python %s %t
 """Matrix instructions against NumPy.
 
-Each formula gives (register or element, lane), as `matrix_calculator.py --detail-instruction` of
-ROCm/amd_matrix_instruction_calculator prints it. That tool knows neither gfx950 nor gfx1250, whose
-rows follow the same pattern with twice the k.
+Each formula gives (register or element, lane). They are those of AMD's ISA manuals: CDNA4 7.1.4
+for MFMA, and RDNA4 and CDNA5 7.12.2. RDNA3's are from ROCm/amd_matrix_instruction_calculator.
 """
 
 import numpy as np
@@ -25,6 +24,10 @@ def rdna4_inputs(i, k):
     return 4 * (k // 8) + k % 4, 16 * (k // 4 % 2) + i
 
 
+def cdna5_inputs(i, k):
+    return 8 * (k // 16) + k % 8, 16 * (k // 8 % 2) + i
+
+
 RESULTS = {
     (64, 32): lambda i, j: (4 * (i // 8) + i % 4, 32 * (i // 4) % 64 + j),
     (64, 16): lambda i, j: (i % 4, 16 * (i // 4) + j),
@@ -35,6 +38,7 @@ CASES = [
     ("gfx90a", "v_mfma_f32_32x32x8f16", 32, 8, mfma_inputs(32, 4)),
     ("gfx90a", "v_mfma_f32_16x16x16bf16_1k", 16, 16, mfma_inputs(16, 4)),
     ("gfx90a", "v_mfma_f32_32x32x8bf16_1k", 32, 8, mfma_inputs(32, 4)),
+    ("gfx90a", "v_mfma_f32_16x16x16f16", 16, 16, mfma_inputs(16, 4)),
     ("gfx90a", "v_mfma_f32_16x16x4f32", 16, 4, mfma_inputs(16, 1)),
     ("gfx942", "v_mfma_f32_16x16x16_bf16", 16, 16, mfma_inputs(16, 4)),
     ("gfx942", "v_mfma_f32_32x32x8_bf16", 32, 8, mfma_inputs(32, 4)),
@@ -45,7 +49,8 @@ CASES = [
     ("gfx950", "v_mfma_f32_16x16x32_bf16", 16, 32, mfma_inputs(16, 8)),
     ("gfx1151", "v_wmma_f32_16x16x16_bf16", 16, 16, rdna3_inputs),
     ("gfx1200", "v_wmma_f32_16x16x16_f16", 16, 16, rdna4_inputs),
-    ("gfx1250", "v_wmma_f32_16x16x32_f16", 16, 32, rdna4_inputs),
+    ("gfx1250", "v_wmma_f32_16x16x32_f16", 16, 32, cdna5_inputs),
+    ("gfx1250", "v_wmma_f32_16x16x32_bf16", 16, 32, cdna5_inputs),
     ("gfx1250", "v_wmma_f32_16x16x4_f32", 16, 4, mfma_inputs(16, 2)),
 ]
 
@@ -79,7 +84,7 @@ for target, instruction, size, k, place_input in CASES:
     want = to_registers(a @ b.T + c, place_result, lanes)
     np.testing.assert_array_equal(out[:m].view("f4"), want.view("f4"), instruction)
 
-# PyTorch's notes on numerical accuracy say that MI200 flushes 16-bit denormals in MFMA.
+# MFMA flushes 16-bit denormals in CDNA2 7.1, and not in CDNA4 7.4.
 body = """
     v_mov_b32 v8, 1
     v_mov_b32 v9, 0

@@ -27,6 +27,7 @@ test:
 .amdhsa_kernel test
   .amdhsa_user_sgpr_kernarg_segment_ptr 1
   .amdhsa_group_segment_fixed_size {lds}
+  .amdhsa_private_segment_fixed_size {scratch}
   .amdhsa_next_free_vgpr {vgprs}
   .amdhsa_next_free_sgpr 64
   .amdhsa_float_denorm_mode_32 {denormals}
@@ -43,7 +44,7 @@ amdhsa.kernels:
     .kernarg_segment_size: 16
     .kernarg_segment_align: 8
     .group_segment_fixed_size: {lds}
-    .private_segment_fixed_size: 0
+    .private_segment_fixed_size: {scratch}
     .max_flat_workgroup_size: 256
     .wavefront_size: {wave}
     .sgpr_count: 64
@@ -71,12 +72,13 @@ def launch(kernel, arguments, grid, block, options=(), error=None):
     return done.stderr
 
 
-def assemble(target, body, lds=0, vgprs=128, denormals=3):
+def assemble(target, body, lds=0, scratch=0, vgprs=128, denormals=3):
     gfx12 = target.startswith("gfx12")
     wave = wave_size(target)
     text = TEMPLATE.format(
         body=body,
         lds=lds,
+        scratch=scratch,
         vgprs=vgprs,
         denormals=denormals,
         wave=wave,
