@@ -4,6 +4,7 @@
 
 enum {
   FEWEST_MATRIX = 4,
+  PIN_SLACK = 3, // matrix instructions that may sink below a keep_order(), to cover what follows it
   MOST_MATRIX = 512,
   COPY_GAPS = 12,
   RESULT_DELAY = 3, // gaps from a matrix instruction to where its result can be read without a wait
@@ -20,6 +21,8 @@ typedef struct Node {
   int earliest, ready,
       deadline; // gaps: where it may stand, should stand at the soonest, must stand
   bool is_placed;
+  bool is_pinned; // a keep_order(), or a fence that follows one directly
+  bool is_read;   // from LDS, or a part of such a read
   VECTOR(struct Node *) inputs;
 } Node;
 
@@ -102,6 +105,13 @@ static void find_inputs(Order *order) {
       add_input(order, node, effect);
       effect = node;
     }
+    node->is_read = node->role == ROLE_READ || (LLVMIsAExtractElementInst(node->instruction) && node->inputs.count && node->inputs.items[0]->is_read);
+    node->is_pinned = node->role == ROLE_FENCE && n > 0 && node[-1].is_pinned;
+    if (calls(node->instruction, "llvm.amdgcn.sched")) {
+      node->is_pinned = true;
+      node->earliest = higher(node->earliest, matrix - PIN_SLACK);
+      node->ready = higher(node->ready, node->earliest);
+    }
     if (node->role != ROLE_FENCE)
       continue;
     for (Node *read = fence ? fence : order->nodes; read < node; read++)
@@ -118,6 +128,8 @@ static void find_deadlines(Order *order, int read_lead) {
     // A copy into LDS has only until the next barrier, so copies take the first gaps, one each.
     if (calls(node->instruction, "llvm.amdgcn.raw.ptr.buffer.load.lds"))
       node->deadline = --copy_deadline > 0 ? copy_deadline : 0;
+    if (node->is_pinned)
+      node->deadline = node->earliest;
     if (node->role != ROLE_MATRIX) {
       int lead = !loads ? 0 : node->role == ROLE_READ ? read_lead - 1 : order->matrix_count;
       node->deadline = higher(node->deadline - lead, node->earliest);
@@ -126,6 +138,9 @@ static void find_deadlines(Order *order, int read_lead) {
     for (size_t i = 0; i < node->inputs.count; i++) {
       Node *input = node->inputs.items[i];
       int needed = node->deadline - (node->role == ROLE_MATRIX);
+      // Work on a matrix result may start as soon as that is ready, and must not wait for LDS then.
+      if (input->is_read && node->role == ROLE_PLAIN && input->ready < node->ready && node->ready < needed)
+        needed = node->ready;
       if (input->role != ROLE_MATRIX && needed < input->deadline)
         input->deadline = needed;
     }

@@ -12,6 +12,8 @@ typedef struct Place {
   Val head, token;
 } Place;
 
+enum { BEFORE, NOW, NEXT, AFTER_NEXT, PLACE_COUNT };
+
 typedef struct Stream {
   Tile tile;
   Val lds, *registers; // NULL when the role has no use for it
@@ -57,6 +59,8 @@ static Place next_place(const Walk *walk, Place place) {
   Val token = plus(k, place.token, walk->share->backward->step), head = plus(k, place.head, 1);
   Val moves_on = both(k, negation(k, less(k, token, walk->reach.end)),
                       less(k, head, add(k, walk->share->first_head, walk->share->head_count)));
+  if (expr_equals(walk->share->backward->problem->group, 1) || walk->share->role->side == ATTENTION_Q)
+    return (Place){place.head, token};
   return (Place){choose(k, moves_on, head, place.head),
                  choose(k, moves_on, walk->reach.begin, token)};
 }
@@ -110,13 +114,13 @@ static void add_to_queries(const Walk *walk, const Val *products, Place place) {
   adder_add(&walk->adder, products, place.token, walk->weigher.scales[0]);
 }
 
-static void take_step(const Walk *walk, Place before, Place place) {
+static void take_step(const Walk *walk, const Place *places) {
   Kernel *k = walk->k;
   const Tiling *t = walk->share->tiling;
   int tokens = walk->share->backward->step;
   bool adds_to_dq = walk->share->role->adds_to_dq;
-  k->indices[SCORE_HEAD] = place.head;
-  Step step = step_begin(&walk->weigher, place.token);
+  k->indices[SCORE_HEAD] = places[NOW].head;
+  Step step = step_begin(&walk->weigher, places[NOW].token);
   Val *products[2] = {0}, *operands[2];
   for (int pair = 0; pair < 2 && walk->rows[pair]; pair++) {
     const Stream *s = &walk->streams[OVER_COLUMNS][pair];
@@ -127,7 +131,8 @@ static void take_step(const Walk *walk, Place before, Place place) {
   Val *of_queries = adds_to_dq ? adder_multiply(&walk->adder) : NULL;
   step_weigh(&walk->weigher, step, products[0], products[1], operands);
   commit(walk, OVER_TOKENS);
-  fetch(walk, OVER_TOKENS, next_place(walk, place));
+  fetch(walk, OVER_TOKENS, places[NEXT]);
+  keep_order(k);
   barrier(k);
 
   for (int pair = 1; pair >= 0; pair--) {
@@ -140,11 +145,12 @@ static void take_step(const Walk *walk, Place before, Place place) {
     set_all(k, walk->sums[pair], sums, count);
   }
   commit(walk, OVER_COLUMNS);
-  fetch(walk, OVER_COLUMNS, next_place(walk, next_place(walk, place)));
+  fetch(walk, OVER_COLUMNS, places[AFTER_NEXT]);
   if (adds_to_dq) {
     exchange_write(&walk->adder.tile, walk->adder.lds, operands[0]);
-    add_to_queries(walk, of_queries, before);
+    add_to_queries(walk, of_queries, places[BEFORE]);
   }
+  keep_order(k);
   barrier(k);
 }
 
@@ -195,18 +201,24 @@ static void walk_reach(Walk *walk, Val lds) {
   int tokens = share->backward->step;
   Place first = {share->first_head, walk->reach.begin};
   prepare(walk, lds, first);
-  Val slots[] = {variable(k, first.head), variable(k, first.token), variable(k, first.head),
-                 variable(k, first.token)};
+  Place next = next_place(walk, first), slots[PLACE_COUNT];
+  Place places[PLACE_COUNT + 1] = {first, first, next, next_place(walk, next)};
+  for (int n = 0; n < PLACE_COUNT; n++)
+    slots[n] = (Place){variable(k, places[n].head), variable(k, places[n].token)};
   Val steps = quotient(k, plus(k, sub(k, walk->reach.end, walk->reach.begin), tokens - 1),
                        int32(k, tokens));
   Loop loop = begin_loop(k, int32(k, 0), mul(k, steps, share->head_count), int32(k, 1));
-  Val *now = get_all(k, slots, COUNT_OF(slots));
-  Place place = {now[2], now[3]}, next = next_place(walk, place);
-  take_step(walk, (Place){now[0], now[1]}, place);
-  set_all(k, slots, VALS(place.head, place.token, next.head, next.token));
+  for (int n = 0; n < PLACE_COUNT; n++)
+    places[n] = (Place){get(k, slots[n].head), get(k, slots[n].token)};
+  take_step(walk, places);
+  places[PLACE_COUNT] = next_place(walk, places[AFTER_NEXT]);
+  for (int n = 0; n < PLACE_COUNT; n++) {
+    set(k, slots[n].head, places[n + 1].head);
+    set(k, slots[n].token, places[n + 1].token);
+  }
   end_loop(k, loop);
   if (share->role->adds_to_dq)
-    add_to_queries(walk, adder_multiply(&walk->adder), (Place){get(k, slots[0]), get(k, slots[1])});
+    add_to_queries(walk, adder_multiply(&walk->adder), (Place){get(k, slots[BEFORE].head), get(k, slots[BEFORE].token)});
   k->indices[SCORE_HEAD] = share->first_head;
 }
 

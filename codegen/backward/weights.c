@@ -42,6 +42,10 @@ Weigher weigher_create(const Share *share, Val lds) {
     ScoreFunction predicate = score_function(k, op, inner->results, SCORE_AS_WRITTEN);
     PUSH(k->arena, weigher.predicates, predicate);
   }
+  weigher.was_edge = variable(k, LLVMConstNull(k->i1));
+  weigher.mask = NEW(k->arena, Val, operand_words(share->tiling, backward->step));
+  for (int n = 0; n < operand_words(share->tiling, backward->step); n++)
+    weigher.mask[n] = variable(k, int32(k, -1));
   // A trial on unknown values shows whether the slope is a constant. LLVM drops the rest of it.
   Val unknown = k->indices[INDEX_THREAD];
   evaluate(&weigher, &weigher.logit, reinterpret(k, unknown, k->f32), (Val[]){unknown, unknown});
@@ -166,19 +170,19 @@ Step step_begin(const Weigher *weigher, Val first) {
   Kernel *k = kernel_of(weigher);
   const Tiling *t = weigher->share->tiling;
   int tokens = weigher->share->backward->step, words = operand_words(t, tokens);
-  Val *slots = NEW(k->arena, Val, words), *visible = NEW(k->arena, Val, weigher->per_lane), at[2];
-  for (int n = 0; n < words; n++)
-    slots[n] = variable(k, int32(k, -1));
-  Branch edge = begin_rare_if(k, has_edges(k, weigher->share->backward) ? is_at_edge(weigher, first)
-                                                                        : LLVMConstNull(k->i1));
+  Val *visible = NEW(k->arena, Val, weigher->per_lane), at[2];
+  Val is_edge = has_edges(k, weigher->share->backward) ? is_at_edge(weigher, first) : LLVMConstNull(k->i1);
+  // One full step after an edge sets the mask to all ones, and the next ones leave it so.
+  Branch edge = begin_rare_if(k, either(k, is_edge, get(k, weigher->was_edge)));
+  set(k, weigher->was_edge, is_edge);
   const Statistics *statistics = step_statistics(weigher);
   for (int n = 0; n < weigher->per_lane; n++) {
     locate_element(weigher, first, result_position(&t->fragments, n), at);
     visible[n] = is_visible(weigher, at, statistics[n]);
   }
-  set_all(k, slots, operand_mask(t, visible, tokens), words);
+  set_all(k, weigher->mask, operand_mask(t, visible, tokens), words);
   end_if(k, edge);
-  return (Step){first, get_all(k, slots, words)};
+  return (Step){first, get_all(k, weigher->mask, words)};
 }
 
 static Val weight_of(const Weigher *weigher, Val logit, Statistics statistics) {

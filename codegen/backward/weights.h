@@ -15,6 +15,7 @@ typedef struct Weigher {
   Val scales[2];
   bool defers_slope;
   Val dropout_factor;
+  Val *mask, was_edge; // variables, from the last step
   Val statistics; // in LDS, for the owners of keys
   Statistics own; // for the owners of queries
 } Weigher;
