@@ -105,7 +105,9 @@ static void find_inputs(Order *order) {
       add_input(order, node, effect);
       effect = node;
     }
-    node->is_read = node->role == ROLE_READ || (LLVMIsAExtractElementInst(node->instruction) && node->inputs.count && node->inputs.items[0]->is_read);
+    node->is_read =
+        node->role == ROLE_READ || (LLVMIsAExtractElementInst(node->instruction) &&
+                                    node->inputs.count && node->inputs.items[0]->is_read);
     node->is_pinned = node->role == ROLE_FENCE && n > 0 && node[-1].is_pinned;
     if (calls(node->instruction, "llvm.amdgcn.sched")) {
       node->is_pinned = true;
@@ -139,7 +141,8 @@ static void find_deadlines(Order *order, int read_lead) {
       Node *input = node->inputs.items[i];
       int needed = node->deadline - (node->role == ROLE_MATRIX);
       // Work on a matrix result may start as soon as that is ready, and must not wait for LDS then.
-      if (input->is_read && node->role == ROLE_PLAIN && input->ready < node->ready && node->ready < needed)
+      if (input->is_read && node->role == ROLE_PLAIN && input->ready < node->ready &&
+          node->ready < needed)
         needed = node->ready;
       if (input->role != ROLE_MATRIX && needed < input->deadline)
         input->deadline = needed;

@@ -161,8 +161,8 @@ int storage_run(ExprPool *pool, const Storage *storage, int axis, int most) {
   return offset_run(pool, storage->offset, axis, storage->type->dims[axis], most);
 }
 
-int64_t storage_stride(ExprPool *pool, const Storage *storage, int axis) {
+const Expr *storage_stride(ExprPool *pool, const Storage *storage, int axis) {
   const Expr *slope, *rest;
   bool is_linear = expr_linear_in(pool, storage->offset, axis, &slope, &rest);
-  return is_linear && expr_is_constant(slope) ? slope->number : 0;
+  return is_linear && !slope->indices && !slope->has_load ? slope : expr_constant(pool, 0);
 }

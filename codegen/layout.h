@@ -60,7 +60,7 @@ int lds_swizzle(const LdsLayout *layout, int row);
 int storage_run(ExprPool *pool, const Storage *storage, int axis, int most);
 // The same for any offset, along an index variable that runs up to `extent`.
 int offset_run(ExprPool *pool, const Expr *offset, int index, const Expr *extent, int most);
-// The constant step from one index to the next along an axis, or 0 when there is none.
-int64_t storage_stride(ExprPool *pool, const Storage *storage, int axis);
+// The step from one index to the next along an axis, or 0 unless it is the same everywhere.
+const Expr *storage_stride(ExprPool *pool, const Storage *storage, int axis);
 
 #endif

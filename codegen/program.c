@@ -54,6 +54,19 @@ const Storage *program_allocate(Program *program, const char *name, const Type *
   return storage;
 }
 
+bool program_keeps_within(const Program *program, const Expr *e, int64_t low, int64_t high) {
+  bool is_above = e->min >= low, is_below = e->max <= high;
+  for (size_t k = 0; k < program->requirements.count; k++) {
+    const Expr *zero = program->requirements.items[k].zero;
+    // No operand of a maximum that must be 0 is positive.
+    for (int n = 0; zero->kind == EXPR_MAX && n < zero->operand_count; n++) {
+      is_above |= expr_add(program->exprs, e, zero->operands[n])->min >= low;
+      is_below |= expr_sub(program->exprs, e, zero->operands[n])->max <= high;
+    }
+  }
+  return is_above && is_below;
+}
+
 // Lets the operand of a reshape or transpose be written straight to where the result lies.
 static const Storage *storage_behind(Program *program, const Op *view, const Storage *result) {
   ExprPool *pool = program->exprs;

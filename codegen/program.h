@@ -69,6 +69,9 @@ bool programs_build(Compilation *compilation);
 const Storage *program_allocate(Program *program, const char *name, const Type *type);
 void program_add_launch(Program *program, Launch launch);
 
+// Whether a formula lies in [low, high] at every launch that the requirements allow.
+bool program_keeps_within(const Program *program, const Expr *e, int64_t low, int64_t high);
+
 // The offset of an element, with each index clamped into its axis.
 const Expr *storage_offset(ExprPool *pool, const Storage *storage, const Expr *const *indices);
 

@@ -156,7 +156,7 @@ static void choose_tile(Forward *forward, int most_keys, int most_bytes) {
 }
 
 // Nothing runs beside an f32 product. Elsewhere, a short lead saves registers where waves are many.
-static int usual_read_lead(const Target *target, const Problem *problem) {
+int usual_read_lead(const Target *target, const Problem *problem) {
   return problem->element == ELEMENT_F32 ? 0 : target->overlaps_matrix ? 4 : 2;
 }
 

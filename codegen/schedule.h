@@ -63,6 +63,7 @@ const Expr *packed_block_count(ExprPool *pool, const Problem *problem, const Exp
 // Appends the launches that fill `out` and `lse`, which is as store_total() takes it.
 bool lower_forward(Program *program, const Problem *problem, const Storage *out,
                    const Storage *lse);
+int usual_read_lead(const Target *target, const Problem *problem);
 // Applies text such as "waves=4,tile=32", which may be NULL.
 bool schedule_override(Context *context, const char *text, Schedule *schedule);
 void schedule_print(Text *text, const Schedule *schedule);

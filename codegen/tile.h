@@ -60,7 +60,7 @@ typedef struct Tile {
   // along `run_axis` and are loaded `piece` at a time.
   int run_axis, run_length, runs, piece, passes;
 
-  int64_t buffer_stride; // bytes between tokens when a range-checked buffer serves, or else 0
+  const Expr *buffer_stride; // bytes between tokens, or NULL when no range-checked buffer serves
 } Tile;
 
 // With `may_align`, runs may lie along the tokens, and tiles must start at tile_alignment().

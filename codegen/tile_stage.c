@@ -61,15 +61,17 @@ static LdsAccess write_access(const Tile *tile, Patch patch, int n) {
                      .is_write = true};
 }
 
-static int64_t buffer_stride(const Tile *tile) {
+static const Expr *buffer_stride(const Tile *tile) {
   const Kernel *k = tile->tiling->k;
   const Storage *storage = tile->sheet.storage;
-  int64_t stride = storage_stride(k->exprs, storage, AXIS_TOKEN);
-  bool fits = stride >= storage->type->dims[AXIS_COLUMN]->number &&
-              stride <= MAX_BUFFER_TILE_BYTES / (tile->tokens * tile->layout.element_bytes);
-  return k->target->buffer_flags && fits && storage_stride(k->exprs, storage, AXIS_COLUMN) == 1
-             ? stride * tile->layout.element_bytes
-             : 0;
+  const Expr *stride = storage_stride(k->exprs, storage, AXIS_TOKEN);
+  int64_t most = MAX_BUFFER_TILE_BYTES / (tile->tokens * tile->layout.element_bytes);
+  bool fits =
+      program_keeps_within(k->program, stride, storage->type->dims[AXIS_COLUMN]->number, most);
+  return k->target->buffer_flags && fits &&
+                 expr_equals(storage_stride(k->exprs, storage, AXIS_COLUMN), 1)
+             ? expr_scale(k->exprs, stride, tile->layout.element_bytes)
+             : NULL;
 }
 
 Tile tile_create(const Tiling *t, Sheet sheet, Contraction contraction, int tokens,
@@ -160,13 +162,14 @@ static Val has_column(const Tile *tile, const Expr *column) {
 // rest.
 Val describe_buffer(const Tile *tile, Val first, TokenRange range) {
   Kernel *k = tile->tiling->k;
+  Val stride = emit_expr32(k, tile->buffer_stride);
   const Expr *origin = sheet_offset(k, &tile->sheet, int32(k, 0), expr_constant(k->exprs, 0));
-  Val base =
-      byte_address(k, element_address(k, tile->sheet.storage, origin),
-                   times(k, LLVMBuildZExt(k->builder, first, k->i64, ""), tile->buffer_stride));
+  Val base = byte_address(k, element_address(k, tile->sheet.storage, origin),
+                          mul(k, LLVMBuildZExt(k->builder, first, k->i64, ""),
+                              LLVMBuildZExt(k->builder, stride, k->i64, "")));
 
   Val count = minimum(k, sub(k, maximum(k, range.end, first), first), int32(k, tile->tokens));
-  Val size = LLVMBuildZExt(k->builder, times(k, count, tile->buffer_stride), k->i64, "");
+  Val size = LLVMBuildZExt(k->builder, mul(k, count, stride), k->i64, "");
   return call(k, "llvm.amdgcn.make.buffer.rsrc.p8.p1",
               LLVMPointerTypeInContext(k->context, SPACE_BUFFER),
               VALS(base, LLVMConstNull(k->i16), size, int32(k, k->target->buffer_flags)));
@@ -189,7 +192,7 @@ static void fetch_through_buffer(const Tile *tile, Val *registers, Val first, To
       if (range.tiles_may_start_early)
         is_wanted = both(k, is_wanted,
                          negation(k, less(k, emit_expr(k, at.token), sub(k, range.begin, first))));
-      const Expr *offset = expr_add(k->exprs, expr_scale(k->exprs, at.token, tile->buffer_stride),
+      const Expr *offset = expr_add(k->exprs, expr_mul(k->exprs, at.token, tile->buffer_stride),
                                     expr_scale(k->exprs, at.column, bytes));
       Val where = choose(k, is_wanted, emit_expr32(k, offset), int32(k, OUT_OF_RANGE));
       pieces[p] = call(k, loads[tile->piece * bytes], piece_type(k, tile->piece * bytes),
@@ -218,7 +221,7 @@ void tile_copy(const Tile *tile, Val lds, Val first_token, TokenRange range) {
     Val within =
         LLVMBuildXor(k->builder, times(k, emit_expr32(k, patch.column), tile->layout.element_bytes),
                      swizzle_of_row(tile, token), "");
-    Val offset = add(k, times(k, token, tile->buffer_stride), within);
+    Val offset = add(k, mul(k, token, emit_expr32(k, tile->buffer_stride)), within);
     if (row_bytes < tile->layout.pitch)
       offset = choose(k, less(k, within, int32(k, row_bytes)), offset, int32(k, OUT_OF_RANGE));
     Val place =

@@ -200,6 +200,14 @@ static void write_region(Text *text, const Request *r) {
 
 static void write_body(Text *text, const Request *r) {
   const char *results = r->features & DBIAS ? "%dq, %dk, %dv, %dbias" : "%dq, %dk, %dv";
+  // These let tiles be fetched through range-checked buffers.
+  static const char *const tiled[] = {"q", "k", "v", "do"};
+  for (size_t n = 0; n < COUNT_OF(tiled); n++)
+    text_format(text,
+                "attn.require %ld <= stride(%%%s, 2), \"the tokens of %s may not overlap\"\n"
+                "attn.require stride(%%%s, 2) <= 4194304, \"the tokens of %s may be at most 2^22 "
+                "elements apart\"\n",
+                r->head_dim, tiled[n], tiled[n], tiled[n], tiled[n]);
   for (const char *side = "qk"; r->features & NOPAD && *side; side++)
     text_format(
         text,

@@ -90,7 +90,7 @@ void adder_add(const QueryAdder *adder, const Val *products, Val query, Val scal
   const Tile sums = {.tiling = t,
                      .sheet = query_sheet(k, problem, share->backward->query_sums),
                      .tokens = step,
-                     .buffer_stride = 4 * width};
+                     .buffer_stride = expr_constant(k->exprs, 4 * width)};
   Val start = share->starts[ATTENTION_Q], zero = int32(k, 0);
   Val buffer = describe_buffer(&sums, add(k, start, query),
                                (TokenRange){.end = add(k, start, share->counts[ATTENTION_Q])});
@@ -103,7 +103,6 @@ void adder_add(const QueryAdder *adder, const Val *products, Val query, Val scal
     for (int e = 0; e < per_lane; e++)
       call(k, "llvm.amdgcn.raw.ptr.buffer.atomic.fadd.f32", k->f32,
            VALS(mul(k, products[n * per_lane + e], scale), buffer,
-                plus(k, offset, result_position(&t->outputs, e) * sums.buffer_stride), zero,
-                zero));
+                plus(k, offset, result_position(&t->outputs, e) * 4 * width), zero, zero));
   }
 }

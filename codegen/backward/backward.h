@@ -73,6 +73,8 @@ typedef struct Share {
 Share locate_share(const Tiling *t, const Backward *backward, const Role *role, Val number);
 // The hull of the other side's tokens that meet the block.
 Span share_reach(const Share *share);
+// The queries that see all of the wave's keys for sure, if they are known to be one span.
+bool share_full_queries(const Share *share, Span *queries);
 // A token of one side, brought inside the sequence.
 Val share_clamp(const Share *share, int side, Val token);
 

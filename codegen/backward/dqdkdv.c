@@ -59,7 +59,8 @@ static Place next_place(const Walk *walk, Place place) {
   Val token = plus(k, place.token, walk->share->backward->step), head = plus(k, place.head, 1);
   Val moves_on = both(k, negation(k, less(k, token, walk->reach.end)),
                       less(k, head, add(k, walk->share->first_head, walk->share->head_count)));
-  if (expr_equals(walk->share->backward->problem->group, 1) || walk->share->role->side == ATTENTION_Q)
+  if (expr_equals(walk->share->backward->problem->group, 1) ||
+      walk->share->role->side == ATTENTION_Q)
     return (Place){place.head, token};
   return (Place){choose(k, moves_on, head, place.head),
                  choose(k, moves_on, walk->reach.begin, token)};
@@ -218,7 +219,8 @@ static void walk_reach(Walk *walk, Val lds) {
   }
   end_loop(k, loop);
   if (share->role->adds_to_dq)
-    add_to_queries(walk, adder_multiply(&walk->adder), (Place){get(k, slots[BEFORE].head), get(k, slots[BEFORE].token)});
+    add_to_queries(walk, adder_multiply(&walk->adder),
+                   (Place){get(k, slots[BEFORE].head), get(k, slots[BEFORE].token)});
   k->indices[SCORE_HEAD] = share->first_head;
 }
 

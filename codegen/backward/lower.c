@@ -4,7 +4,7 @@
 #include <math.h>
 
 // Registers that a lane may keep for its own rows and their gradients.
-enum { KEPT_REGISTERS = 160, KEPT_WITH_ACCUMULATION_REGISTERS = 256, KEPT_FOR_TWO_WAVES = 96 };
+enum { KEPT_REGISTERS = 160, KEPT_WITH_ACCUMULATION_REGISTERS = 256 };
 
 static int width_of(const Problem *problem, int pair) {
   return pair ? problem->value_dim : problem->head_dim;
@@ -56,11 +56,13 @@ static void add_role(ExprPool *pool, Backward *backward, Role role) {
 static void choose_roles(const Program *program, Backward *backward) {
   const Target *target = program->compilation->target;
   const Problem *problem = backward->problem;
-  bool is_wide = problem->head_dim > 128 || problem->value_dim > 128;
+  int widest = problem->head_dim > problem->value_dim ? problem->head_dim : problem->value_dim;
   const Fragments f = backward->fragments =
-      fragments_of(target, target_matrix(target, problem->element, is_wide ? 16 : 32));
+      fragments_of(target, target_matrix(target, problem->element, widest > 128 ? 16 : 32));
   backward->rows = BACKWARD_THREADS / target->wave_size * f.matrix->size;
   backward->step = padded_depth(&f, padded_rows(&f, 1));
+  if (f.matrix->size == 32 && widest <= 64)
+    backward->step *= 2;
   bool is_deterministic =
       program->compilation->options.deterministic || program->function->variant.is_deterministic;
   Role keys = {.side = ATTENTION_K,
@@ -109,9 +111,10 @@ static Launch main_launch(const Program *program, const Backward *backward) {
   Launch launch = {.grid = expr_constant(pool, 0), .emit = emit_dqdkdv, .waves_per_simd = 4};
   for (const Role *role = backward->roles; role < backward->roles + backward->role_count; role++)
     launch.grid = expr_add(pool, launch.grid, expr_mul(pool, role->head_sets, role->blocks));
+  // A second wave would halve the registers, and a spill's reload waits behind the atomics.
   if (target->has_accumulation_registers)
-    launch.waves_per_simd = kept_registers(backward, backward->roles) > KEPT_FOR_TWO_WAVES ? 1 : 2;
-  launch.read_lead = target->overlaps_matrix && backward->problem->element != ELEMENT_F32 ? 4 : 0;
+    launch.waves_per_simd = 1;
+  launch.read_lead = usual_read_lead(target, backward->problem);
   return launch;
 }
 

@@ -204,3 +204,16 @@ Span share_reach(const Share *share) {
   }
   return hull_of_lanes(k, hull, 1);
 }
+
+bool share_full_queries(const Share *share, Span *queries) {
+  Kernel *k = share->tiling->k;
+  const KeySet *set = &share->backward->problem->certain;
+  if (share->role->side != ATTENTION_K || set->count > 1 || !rises(set->begin[0]) ||
+      !rises(set->end[0]))
+    return false;
+  Val first_key = from_first_lane(k, share->row);
+  queries->begin = first_query_above(
+      share, set->end[0], plus(k, first_key, share->backward->fragments.matrix->size - 1));
+  queries->end = first_query_above(share, set->begin[0], first_key);
+  return true;
+}

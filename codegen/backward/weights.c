@@ -42,6 +42,7 @@ Weigher weigher_create(const Share *share, Val lds) {
     ScoreFunction predicate = score_function(k, op, inner->results, SCORE_AS_WRITTEN);
     PUSH(k->arena, weigher.predicates, predicate);
   }
+  weigher.knows_full_queries = share_full_queries(share, &weigher.full_queries);
   weigher.was_edge = variable(k, LLVMConstNull(k->i1));
   weigher.mask = NEW(k->arena, Val, operand_words(share->tiling, backward->step));
   for (int n = 0; n < operand_words(share->tiling, backward->step); n++)
@@ -147,6 +148,9 @@ static Val is_at_edge(const Weigher *weigher, Val first) {
   Kernel *k = kernel_of(weigher);
   const Share *share = weigher->share;
   const Backward *backward = share->backward;
+  if (weigher->knows_full_queries)
+    return either(k, less(k, first, weigher->full_queries.begin),
+                  less(k, weigher->full_queries.end, plus(k, first, backward->step)));
   int keys = owns_keys(weigher) ? backward->fragments.matrix->size : backward->step;
   Val query = owns_keys(weigher) ? add(k, first, lane_in_step(weigher)) : share->row;
   Val key = owns_keys(weigher) ? both(k, share->row, int32(k, -keys)) : first;
@@ -171,7 +175,8 @@ Step step_begin(const Weigher *weigher, Val first) {
   const Tiling *t = weigher->share->tiling;
   int tokens = weigher->share->backward->step, words = operand_words(t, tokens);
   Val *visible = NEW(k->arena, Val, weigher->per_lane), at[2];
-  Val is_edge = has_edges(k, weigher->share->backward) ? is_at_edge(weigher, first) : LLVMConstNull(k->i1);
+  Val is_edge =
+      has_edges(k, weigher->share->backward) ? is_at_edge(weigher, first) : LLVMConstNull(k->i1);
   // One full step after an edge sets the mask to all ones, and the next ones leave it so.
   Branch edge = begin_rare_if(k, either(k, is_edge, get(k, weigher->was_edge)));
   set(k, weigher->was_edge, is_edge);

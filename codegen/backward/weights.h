@@ -15,9 +15,11 @@ typedef struct Weigher {
   Val scales[2];
   bool defers_slope;
   Val dropout_factor;
+  bool knows_full_queries;
+  Span full_queries;
   Val *mask, was_edge; // variables, from the last step
-  Val statistics; // in LDS, for the owners of keys
-  Statistics own; // for the owners of queries
+  Val statistics;      // in LDS, for the owners of keys
+  Statistics own;      // for the owners of queries
 } Weigher;
 
 // The other side's tokens from `first` on, in the bound head.

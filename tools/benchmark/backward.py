@@ -48,7 +48,9 @@ def problem(case: Case) -> tuple[dict[str, Floats], list[Floats]]:
 
 def graph(setup: Setup, case: Case) -> str:
     if case.kind == "variant":
-        return execute(setup.tools / "attn-opt", f"--variant=fmha_bwd_dqdkdv_fp16_d{case.dim}_batch_cmask")
+        return execute(
+            setup.tools / "attn-opt", f"--variant=fmha_bwd_dqdkdv_fp16_d{case.dim}_batch_cmask"
+        )
     shape = f"tensor<1x1x{case.seq_q}x{case.dim}x{case.dtype}>"
     tensors = ", ".join(f"%{name}: {shape}" for name in ["q", "k", "v", "o", "do"])
     mask = {"full": "0", "causal": "b", "window": f"b:{case.window - 1},0"}[case.mask]
@@ -70,9 +72,14 @@ def measure(setup: Setup, case: Case) -> Run:
     files = [setup.scratch / f"{number}.npy" for number in range(len(arrays) + len(wanted))]
     for file, array in zip(files, arrays):
         np.save(file, array)
-    arguments = [f"--{'input' if n < len(arrays) else 'output'}={file}" for n, file in enumerate(files)]
+    arguments = [
+        f"--{'input' if n < len(arrays) else 'output'}={file}" for n, file in enumerate(files)
+    ]
     run = run_code(setup, case, code, arguments)
-    errors = [np.abs(np.load(file) - want) / (1 + np.abs(want)) for file, want in zip(files[len(arrays) :], wanted)]
+    errors = [
+        np.abs(np.load(file) - want) / (1 + np.abs(want))
+        for file, want in zip(files[len(arrays) :], wanted)
+    ]
     error = float(np.max(errors))
     if not error <= case.tolerance:
         raise Failure(f"{case.name}: wrong result, with an error of {error:.3g}")
@@ -92,7 +99,9 @@ def cells(case: Case, run: Run) -> dict[str, str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", metavar="WORD", help="keep the rows that have each word")
+    parser.add_argument(
+        "words", nargs="*", metavar="WORD", help="keep the rows that have each word"
+    )
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build directory")
     parser.add_argument("--docs", action="store_true", help="write the table in docs/training.md")
     arguments = parser.parse_args()
