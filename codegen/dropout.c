@@ -74,3 +74,42 @@ Val dropout_keeps(Kernel *k, const Problem *problem, const Val *words, Val query
                      float32(k, 255));
   return negation(k, less(k, LLVMBuildFPToSI(k->builder, most, k->i32, ""), byte));
 }
+
+// A bit for each of the 32 keys from `first_key` on. Each lane draws for one key and 16 queries.
+static Val kept_keys(Kernel *k, const Problem *problem, Val query, Val first_key) {
+  Val lane = k->indices[INDEX_LANE], bits = int32(k, 0);
+  Val square = both(k, from_first_lane(k, query), int32(k, -DROPOUT_SQUARE));
+  Val key = add(k, first_key, both(k, lane, int32(k, DROPOUT_SQUARE - 1)));
+  int halves = k->target->wave_size / DROPOUT_SQUARE;
+  for (int half = 0; half < 2; half += halves) {
+    Val drawn = times(k, plus(k, quotient(k, lane, int32(k, DROPOUT_SQUARE)), half), 8);
+    Val *words = dropout_draw(k, problem, either(k, square, drawn), key);
+    for (int byte = 0; byte < 4 * PHILOX_WORDS; byte++) {
+      int row = byte % 8 + byte / 8 * 16;
+      Val lanes = lanes_where(k, dropout_keeps(k, problem, words, int32(k, row)));
+      for (int n = 0; n < halves; n++) {
+        Val is_own = equal(k, both(k, query, int32(k, DROPOUT_SQUARE - 1)), int32(k, row + 8 * (half + n)));
+        bits = choose(k, is_own, half_of(k, lanes, n), bits);
+      }
+    }
+  }
+  return bits;
+}
+
+Val *dropout_row(const Tiling *t, const Problem *problem, Val query, Val first_key, int count, bool shares_square) {
+  Kernel *k = t->k;
+  Val group = emit_expr32(k, group_position(k->exprs, &t->fragments, t->thread)), bits = NULL;
+  Val *keeps = NEW(k->arena, Val, count / t->fragments.groups);
+  for (int n = 0; n < count / t->fragments.groups; n++) {
+    int position = result_position(&t->fragments, n);
+    if (!shares_square) {
+      Val key = plus(k, add(k, first_key, group), position);
+      keeps[n] = dropout_keeps(k, problem, dropout_draw(k, problem, query, key), query);
+      continue;
+    }
+    if (position % DROPOUT_SQUARE == 0)
+      bits = LLVMBuildLShr(k->builder, kept_keys(k, problem, query, plus(k, first_key, position)), group, "");
+    keeps[n] = resize(k, shift_down(k, bits, position % DROPOUT_SQUARE), k->i1);
+  }
+  return keeps;
+}

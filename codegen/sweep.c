@@ -194,13 +194,13 @@ static void prepare_step(const Walk *walk, Val *scores, Val step_key) {
 
 static void drop_weights(const Walk *walk, Val *weights, Val step_key) {
   Kernel *k = walk->k;
-  const Problem *problem = walk->sweep->block->forward->problem;
-  Val query = k->indices[SCORE_QUERY], first_key = lane_key(walk, step_key);
-  for (int n = 0; problem->op->attr.attention.dropout && n < walk->per_lane; n++) {
-    Val key = plus(k, first_key, result_position(&walk->sweep->tiling->fragments, n));
-    Val is_kept = dropout_keeps(k, problem, dropout_draw(k, problem, query, key), query);
-    weights[n] = choose(k, is_kept, weights[n], float32(k, 0));
-  }
+  const Forward *forward = walk->sweep->block->forward;
+  if (!forward->problem->op->attr.attention.dropout)
+    return;
+  Val *keeps = dropout_row(walk->sweep->tiling, forward->problem, k->indices[SCORE_QUERY], step_key,
+                           walk->schedule->step_keys, expr_equals(forward->packed_heads, 1));
+  for (int n = 0; n < walk->per_lane; n++)
+    weights[n] = choose(k, keeps[n], weights[n], float32(k, 0));
 }
 
 static void weigh_values(const Walk *walk, Val tile, int first) {

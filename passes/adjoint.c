@@ -61,7 +61,7 @@ static bool find_steps(ExprPool *pool, Adjoint *adjoint, int axis, const Expr *i
 // Lists an axis's digits before order[*first], finest last. Each must step over the finer ones.
 static bool order_digits(ExprPool *pool, Adjoint *adjoint, int axis, int *first) {
   const Expr *covered = expr_constant(pool, 1);
-  for (unsigned listed = 0;;) {
+  for (unsigned listed = 0; *first > 0;) {
     const Digit *next = NULL;
     for (int n = 0; n < adjoint->count; n++) {
       const Digit *digit = &adjoint->digits[n];
@@ -93,9 +93,9 @@ bool adjoint_find(Module *module, const Type *view, Place place, Adjoint *adjoin
   if (!split_digits(pool, adjoint, &place))
     return false;
   int first = adjoint->count;
-  for (int axis = adjoint->source->rank - 1; axis >= 0; axis--)
-    if (!find_steps(pool, adjoint, axis, place.index[axis]) ||
-        !order_digits(pool, adjoint, axis, &first))
+  for (int axis = MAX_RANK - 1; axis >= 0; axis--)
+    if (place.index[axis] && (!find_steps(pool, adjoint, axis, place.index[axis]) ||
+        !order_digits(pool, adjoint, axis, &first)))
       return false;
   for (int n = 0; n < adjoint->count; n++)
     if (adjoint->digits[n].axis < 0)

@@ -159,7 +159,7 @@ static Op *build_gradient(Differentiation *d, Builder *b, AttentionParts parts) 
 static bool differentiate(Differentiation *d, bool wants_bias) {
   Module *module = d->pass.module;
   Adjoint of_result;
-  if (!find_attention(d, &of_result))
+  if (!find_attention(d, &of_result) || !d->attention)
     return false;
   Builder b = builder_at_end(d->pass.function, d->attention->location);
   Value *input = add_gradient_input(&b);

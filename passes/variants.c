@@ -87,9 +87,10 @@ static bool expect_word(Request *r, Arena *arena, const char *what, const char *
   Text choices = {.arena = arena};
   for (int n = 0; words[n]; n++)
     text_format(&choices, "%s%s", !n ? "" : words[n + 1] ? ", " : " or ", words[n]);
-  return report_error(r->context, (Location){0},
+  report_error(r->context, (Location){0},
                       "unknown variant '%s': after '%.*s', expected a %s: %s", r->name,
                       (int)(r->at - r->name), r->name, what, choices.data);
+  return false;
 }
 
 static bool refuse(const Request *r, const char *reason) {
@@ -100,7 +101,7 @@ static bool read_head_dim(Request *r) {
   char *end = NULL;
   if (!strncmp(r->at, "_d", 2) && r->at[2] >= '1' && r->at[2] <= '9')
     r->head_dim = strtol(r->at + 2, &end, 10);
-  r->at = end;
+  r->at = end ? end : r->at;
   return (end && r->head_dim <= 256 && r->head_dim % 8 == 0) ||
          refuse(r, "after the type comes a head dim such as d128, a multiple of 8 up to 256");
 }

@@ -33,8 +33,7 @@ static int kept_registers(const Backward *backward, const Role *role) {
   int registers = 0;
   for (int pair = 0; pair < 2; pair++) {
     int width = width_of(backward->problem, pair);
-    registers += role_multiplies(role, pair) * padded_depth(f, width) / f->operand_groups *
-                 f->element_bytes / 4;
+    registers += role_multiplies(role, pair) * padded_depth(f, width) * f->element_bytes / 4 / f->operand_groups;
     registers += role->wants[pair] * padded_rows(f, width) / f->groups;
   }
   return registers;

@@ -203,16 +203,22 @@ static Val weight_of(const Weigher *weigher, Val logit, Statistics statistics) {
 
 // An owner of keys starts its steps at multiples of their length, so its elements share draws, and
 // LLVM keeps one of each.
-static Val is_kept(const Weigher *weigher, Val first, int position) {
+static Val *kept_elements(const Weigher *weigher, Val first) {
   Kernel *k = kernel_of(weigher);
-  const Backward *backward = weigher->share->backward;
-  const Fragments *f = &backward->fragments;
-  Val at[2];
-  locate_element(weigher, first, owns_keys(weigher) ? position & -f->chunk & ~16 : position, at);
-  Val *words = dropout_draw(k, backward->problem, at[ATTENTION_Q], at[ATTENTION_K]);
-  locate_element(weigher, owns_keys(weigher) ? both(k, first, int32(k, -backward->step)) : first,
-                 position, at);
-  return dropout_keeps(k, backward->problem, words, at[ATTENTION_Q]);
+  const Share *share = weigher->share;
+  const Backward *backward = share->backward;
+  if (!owns_keys(weigher))
+    return dropout_row(share->tiling, backward->problem, share_clamp(share, ATTENTION_Q, share->row), first, backward->step, true);
+  Val *keeps = NEW(k->arena, Val, weigher->per_lane), at[2];
+  first = both(k, first, int32(k, -backward->step));
+  for (int n = 0; n < weigher->per_lane; n++) {
+    int position = result_position(&backward->fragments, n);
+    locate_element(weigher, first, position & -backward->fragments.chunk & ~16, at);
+    Val *words = dropout_draw(k, backward->problem, at[ATTENTION_Q], at[ATTENTION_K]);
+    locate_element(weigher, first, position, at);
+    keeps[n] = dropout_keeps(k, backward->problem, words, at[ATTENTION_Q]);
+  }
+  return keeps;
 }
 
 static void store_bias(const Weigher *weigher, Step step, const Val *gradients,
@@ -247,14 +253,14 @@ void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val 
                           ? op->operands[op->attr.attention.bias]
                           : NULL;
   const Statistics *statistics = step_statistics(weigher);
+  const Val *keeps = weigher->dropout_factor ? kept_elements(weigher, step.first) : NULL;
   Val *of_scores = NEW(k->arena, Val, 3 * weigher->per_lane), at[2];
   Val *weights = of_scores + weigher->per_lane, *of_bias = weights + weigher->per_lane;
   for (int n = 0; n < weigher->per_lane; n++) {
-    int position = result_position(&t->fragments, n);
-    locate_element(weigher, step.first, position, at);
+    locate_element(weigher, step.first, result_position(&t->fragments, n), at);
     Val weight =
         weight_of(weigher, evaluate(weigher, &weigher->logit, scores[n], at), statistics[n]);
-    Val kept = weigher->dropout_factor ? is_kept(weigher, step.first, position) : NULL;
+    Val kept = keeps ? keeps[n] : NULL;
     weights[n] = kept ? choose(k, kept, weight, float32(k, 0)) : weight;
     if (!of_weights)
       continue;

@@ -10,6 +10,7 @@ import numpy as np
 import report
 from cases import Case, Floats, inputs, rounded
 from measure import Failure, Run, Setup, execute, run_code
+from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parents[2]
 PRODUCTS = 5  # where the forward pass has two
@@ -66,7 +67,7 @@ def measure(setup: Setup, case: Case) -> Run:
     flags = [f"--arch={case.arch}", *["--deterministic"] * (case.kind == "deterministic")]
     execute(setup.tools / "attn-opt", source, "-o", code, *flags)
     given, wanted = problem(case)
-    arrays = [x[None, None] for x in given.values()]
+    arrays: list[NDArray[np.generic]] = [x[None, None] for x in given.values()]
     if case.kind == "variant":
         arrays += [np.array(case.scale, np.float32), *(np.array(n, np.int32) for n in (2, -1, 0))]
     files = [setup.scratch / f"{number}.npy" for number in range(len(arrays) + len(wanted))]
