@@ -88,7 +88,8 @@ static Val kept_keys(Kernel *k, const Problem *problem, Val query, Val first_key
       int row = byte % 8 + byte / 8 * 16;
       Val lanes = lanes_where(k, dropout_keeps(k, problem, words, int32(k, row)));
       for (int n = 0; n < halves; n++) {
-        Val is_own = equal(k, both(k, query, int32(k, DROPOUT_SQUARE - 1)), int32(k, row + 8 * (half + n)));
+        Val is_own =
+            equal(k, both(k, query, int32(k, DROPOUT_SQUARE - 1)), int32(k, row + 8 * (half + n)));
         bits = choose(k, is_own, half_of(k, lanes, n), bits);
       }
     }
@@ -96,7 +97,8 @@ static Val kept_keys(Kernel *k, const Problem *problem, Val query, Val first_key
   return bits;
 }
 
-Val *dropout_row(const Tiling *t, const Problem *problem, Val query, Val first_key, int count, bool shares_square) {
+Val *dropout_row(const Tiling *t, const Problem *problem, Val query, Val first_key, int count,
+                 bool shares_square) {
   Kernel *k = t->k;
   Val group = emit_expr32(k, group_position(k->exprs, &t->fragments, t->thread)), bits = NULL;
   Val *keeps = NEW(k->arena, Val, count / t->fragments.groups);
@@ -108,7 +110,8 @@ Val *dropout_row(const Tiling *t, const Problem *problem, Val query, Val first_k
       continue;
     }
     if (position % DROPOUT_SQUARE == 0)
-      bits = LLVMBuildLShr(k->builder, kept_keys(k, problem, query, plus(k, first_key, position)), group, "");
+      bits = LLVMBuildLShr(k->builder, kept_keys(k, problem, query, plus(k, first_key, position)),
+                           group, "");
     keeps[n] = resize(k, shift_down(k, bits, position % DROPOUT_SQUARE), k->i1);
   }
   return keeps;

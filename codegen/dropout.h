@@ -13,6 +13,7 @@ Val dropout_keeps(Kernel *k, const Problem *problem, const Val *words, Val query
 
 // The same for a lane's fragment of `count` keys from `first_key` on. With `shares_square`, the
 // wave's rows are queries of one head that lie in one square, and its lanes share out the draws.
-Val *dropout_row(const Tiling *t, const Problem *problem, Val query, Val first_key, int count, bool shares_square);
+Val *dropout_row(const Tiling *t, const Problem *problem, Val query, Val first_key, int count,
+                 bool shares_square);
 
 #endif

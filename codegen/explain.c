@@ -1,7 +1,7 @@
 // The report behind --explain.
 #include "codegen/backend.h"
 
-#include "codegen/schedule.h"
+#include "codegen/backward/backward.h"
 #include "passes/bounds.h"
 
 #include <inttypes.h>
@@ -121,6 +121,8 @@ static void describe_launch(Text *text, const Target *target, const Launch *laun
               "occupancy %d waves a SIMD\n",
               launch->threads, vectors, scalars, spills, lds,
               target_waves_per_simd(target, vectors, lds, launch->threads / target->wave_size));
+  if (launch->emit == emit_dqdkdv)
+    backward_explain(text, launch->details);
   if (launch->emit != emit_forward)
     return;
   const Forward *forward = launch->details;
@@ -141,10 +143,10 @@ static void describe_op(Text *text, const Program *program, const Launch *launch
     text_format(text, " at %s:%zu:%zu", op->location.source->name, line, column);
   }
   text_format(text, "\n");
-  if (launch->emit == emit_forward) {
+  if (op_has_scores(op))
     attention_explain(text, program->function, op);
+  if (launch->emit == emit_forward)
     draw_tiles(text, program, launch->details);
-  }
 }
 
 void explain(Text *text, const Compilation *compilation, const char *assembly) {

@@ -241,9 +241,10 @@ const Expr *packed_block_count(ExprPool *pool, const Problem *problem, const Exp
 
 static void divide_rows(ExprPool *pool, Forward *forward) {
   const Problem *problem = forward->problem;
-  // Heads with bounds of their own would keep each other from skipping tiles, and dropout's draws are shared
-  // only within a head.
-  bool packs = forward->is_decode || (!bounds_read(&problem->visible, SCORE_HEAD) && !problem->op->attr.attention.dropout);
+  // Heads with bounds of their own would keep each other from skipping tiles, and dropout's draws
+  // are shared only within a head.
+  bool packs = forward->is_decode || (!bounds_read(&problem->visible, SCORE_HEAD) &&
+                                      !problem->op->attr.attention.dropout);
   forward->packed_heads = packs ? problem->group : expr_constant(pool, 1);
   forward->head_sets = packs ? problem->k->type->dims[1] : problem->heads;
   const Expr *rows = expr_mul(pool, problem->queries, forward->packed_heads);

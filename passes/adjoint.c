@@ -95,7 +95,7 @@ bool adjoint_find(Module *module, const Type *view, Place place, Adjoint *adjoin
   int first = adjoint->count;
   for (int axis = MAX_RANK - 1; axis >= 0; axis--)
     if (place.index[axis] && (!find_steps(pool, adjoint, axis, place.index[axis]) ||
-        !order_digits(pool, adjoint, axis, &first)))
+                              !order_digits(pool, adjoint, axis, &first)))
       return false;
   for (int n = 0; n < adjoint->count; n++)
     if (adjoint->digits[n].axis < 0)

@@ -10,6 +10,7 @@ static const char *const result_names[MAX_OP_RESULTS] = {"Q", "K", "V", "the bia
 typedef struct Variable {
   Value *argument;
   Adjoint adjoint;
+  double factor;
 } Variable;
 
 typedef struct Differentiation {
@@ -23,16 +24,34 @@ static Location location_of(const Differentiation *d, const Value *value) {
   return value->op ? value->op->location : d->attention->location;
 }
 
+// Follows views, float casts and multiplications by constants.
+static Place behind_scales(Module *module, Place place, double *factor) {
+  for (int step = 0; step < MAX_PLACE_STEPS; step++) {
+    place = place_behind_casts(module, place);
+    const Op *op = place.tensor->op;
+    if (!op || (op->kind != OP_MUL && op->kind != OP_DIV))
+      break;
+    int scaled = op->kind == OP_MUL && splat_of(op->operands[0]);
+    const Scalar *scale = splat_of(op->operands[1 - scaled]);
+    if (!scale)
+      break;
+    *factor *= op->kind == OP_MUL ? scale->f : 1 / scale->f;
+    place = place_operand(module, &place, scaled);
+  }
+  return place;
+}
+
 static bool find_variable(Differentiation *d, const Type *view, Place place) {
   Module *module = d->pass.module;
   const char *name = result_names[d->count];
   Variable *variable = &d->variables[d->count++];
-  place = place_behind_casts(module, place);
+  variable->factor = 1;
+  place = behind_scales(module, place, &variable->factor);
   variable->argument = place.tensor;
   if (place.tensor->op)
     return report_error(module->context, location_of(d, place.tensor),
                         "cannot differentiate this '%s': %s must be an input of the function, "
-                        "behind views and float casts only",
+                        "behind views, float casts and constant scales only",
                         op_info[place.tensor->op->kind].name, name);
   return adjoint_find(module, view, place, &variable->adjoint) ||
          report_error(module->context, d->attention->location,
@@ -51,7 +70,12 @@ static bool find_bias(Differentiation *d, AttentionParts *parts) {
     if (op->kind != OP_LOAD || !value_is_float(op->results))
       continue;
     Place place = place_of_load(module, op->attr.load.tensor, op->attr.load.indices);
-    if (!place_reads(&place, SCORE_KEY))
+    // With one key there is no index to read, and the shape must tell.
+    const Type *type = place.tensor->type;
+    bool spans_keys = expr_equals(parts->k->type->dims[2], 1)
+                          ? type->rank >= 2 && expr_equals(type->dims[type->rank - 1], 1)
+                          : place_reads(&place, SCORE_KEY);
+    if (!spans_keys)
       continue;
     if (load)
       return report_error(module->context, d->attention->location,
@@ -142,8 +166,9 @@ static Op *build_gradient(Differentiation *d, Builder *b, AttentionParts parts) 
   Element elements[MAX_OP_RESULTS];
   for (int n = 0; n < d->count; n++) {
     const Variable *variable = &d->variables[n];
-    elements[n] =
-        variable->adjoint.broadcast_count ? ELEMENT_F32 : variable->argument->type->element;
+    elements[n] = variable->adjoint.broadcast_count || variable->factor != 1
+                      ? ELEMENT_F32
+                      : variable->argument->type->element;
   }
   parts.gradient_elements = elements;
   Builder unused;
@@ -177,6 +202,8 @@ static bool differentiate(Differentiation *d, bool wants_bias) {
   for (int n = 0; op && n < d->count; n++) {
     const Variable *variable = &d->variables[n];
     Value *sum = adjoint_apply(&b, &variable->adjoint, &op->results[n]);
+    if (variable->factor != 1)
+      sum = build_binary(&b, OP_MUL, sum, build_float(&b, ELEMENT_F32, variable->factor));
     results[n] = sum ? cast_to(&b, sum, variable->argument->type->element) : NULL;
   }
   if (!build_return(&b, results, NULL, d->count))

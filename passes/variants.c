@@ -87,9 +87,8 @@ static bool expect_word(Request *r, Arena *arena, const char *what, const char *
   Text choices = {.arena = arena};
   for (int n = 0; words[n]; n++)
     text_format(&choices, "%s%s", !n ? "" : words[n + 1] ? ", " : " or ", words[n]);
-  report_error(r->context, (Location){0},
-                      "unknown variant '%s': after '%.*s', expected a %s: %s", r->name,
-                      (int)(r->at - r->name), r->name, what, choices.data);
+  report_error(r->context, (Location){0}, "unknown variant '%s': after '%.*s', expected a %s: %s",
+               r->name, (int)(r->at - r->name), r->name, what, choices.data);
   return false;
 }
 

@@ -52,6 +52,8 @@ enum { STATISTIC_OFFSET, STATISTIC_MEAN, STATISTIC_PEAK, STATISTIC_COUNT };
 
 RoleLds role_lds(const Target *target, const Backward *backward, const Role *role);
 
+void backward_explain(Text *text, const Backward *backward);
+
 // OGradDotO and ConvertDQ give a wave this many rows.
 enum { ROWS_PER_WAVE = 8 };
 void emit_ograd_dot_o(Kernel *k, const Launch *launch);

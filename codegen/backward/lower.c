@@ -33,7 +33,8 @@ static int kept_registers(const Backward *backward, const Role *role) {
   int registers = 0;
   for (int pair = 0; pair < 2; pair++) {
     int width = width_of(backward->problem, pair);
-    registers += role_multiplies(role, pair) * padded_depth(f, width) * f->element_bytes / 4 / f->operand_groups;
+    registers += role_multiplies(role, pair) * padded_depth(f, width) * f->element_bytes / 4 /
+                 f->operand_groups;
     registers += role->wants[pair] * padded_rows(f, width) / f->groups;
   }
   return registers;
@@ -56,8 +57,9 @@ static void choose_roles(const Program *program, Backward *backward) {
   const Target *target = program->compilation->target;
   const Problem *problem = backward->problem;
   int widest = problem->head_dim > problem->value_dim ? problem->head_dim : problem->value_dim;
-  const Fragments f = backward->fragments =
+  const Fragments f =
       fragments_of(target, target_matrix(target, problem->element, widest > 128 ? 16 : 32));
+  backward->fragments = f;
   backward->rows = BACKWARD_THREADS / target->wave_size * f.matrix->size;
   backward->step = padded_depth(&f, padded_rows(&f, 1));
   if (f.matrix->size == 32 && widest <= 64)
@@ -78,6 +80,20 @@ static void choose_roles(const Program *program, Backward *backward) {
     add_role(program->exprs, backward, (Role){.side = ATTENTION_Q, .wants = {true, false}});
   if (is_split)
     add_role(program->exprs, backward, (Role){.side = ATTENTION_K, .wants = {false, true}});
+}
+
+void backward_explain(Text *text, const Backward *backward) {
+  text_format(text, "    DqDkDv: blocks of %d tokens against steps of %d, with workgroups for",
+              backward->rows, backward->step);
+  for (const Role *role = backward->roles; role < backward->roles + backward->role_count; role++) {
+    const char *results = role->side == ATTENTION_Q ? "dQ"
+                          : !role->wants[1]         ? "dK"
+                          : role->wants[0]          ? "dK and dV"
+                                                    : "dV";
+    text_format(text, "%s %s%s", role == backward->roles ? "" : "; for", results,
+                role->adds_to_dq ? " that add to dQ with atomics" : "");
+  }
+  text_format(text, "\n");
 }
 
 static const Storage *allocate_rows(Program *program, const Problem *problem, const char *name,

@@ -208,7 +208,8 @@ static Val *kept_elements(const Weigher *weigher, Val first) {
   const Share *share = weigher->share;
   const Backward *backward = share->backward;
   if (!owns_keys(weigher))
-    return dropout_row(share->tiling, backward->problem, share_clamp(share, ATTENTION_Q, share->row), first, backward->step, true);
+    return dropout_row(share->tiling, backward->problem,
+                       share_clamp(share, ATTENTION_Q, share->row), first, backward->step, true);
   Val *keeps = NEW(k->arena, Val, weigher->per_lane), at[2];
   first = both(k, first, int32(k, -backward->step));
   for (int n = 0; n < weigher->per_lane; n++) {

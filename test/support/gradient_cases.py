@@ -54,6 +54,7 @@ CASES = {
     "packed_queries": Case(mask="t", queries=50, keys=40, query_starts=(0, 7, 7, 50)),
     "bias": Case(batch=2, mask="t", bias=(2, 2), queries=40, keys=50),
     "shared_bias": Case(batch=2, bias=(1, 1), cap=3, queries=40, keys=50),
+    "one_key": Case(bias=(1, 2), sinks=True, keys=1),
     "alibi": Case(type="bf16", mask="b", alibi=True),
     "soft_cap": Case(mask="b", cap=2),
     "dropout": Case(batch=2, mask="b:90,0", dropout=0.25),
