@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { BUFFER_ALIGNMENT = 16 };
+enum { BUFFER_ALIGNMENT = 16, MAX_PRELOADED = 7 };
 
 static void set_attribute(Kernel *k, const char *name, const char *value) {
   LLVMAddAttributeAtIndex(
@@ -42,6 +42,12 @@ void kernel_begin(Kernel *k, const Launch *launch) {
   if (k->target->overlaps_matrix)
     set_attribute(k, "target-features",
                   arena_format(k->arena, "%s%s-packed-fp32-ops", features, *features ? "," : ""));
+  // LLVM takes as many as fit, and keeps a prologue for firmware that does not preload.
+  unsigned in_register = LLVMGetEnumAttributeKindForName("inreg", strlen("inreg"));
+  for (unsigned n = 0;
+       k->target->preloads_arguments && n < LLVMCountParams(k->function) && n < MAX_PRELOADED; n++)
+    LLVMAddAttributeAtIndex(k->function, n + 1,
+                            LLVMCreateEnumAttribute(k->context, in_register, 0));
   LLVMPositionBuilderAtEnd(k->builder, LLVMAppendBasicBlockInContext(k->context, k->function, ""));
   memset((void *)k->indices, 0, sizeof k->indices);
   k->indices[INDEX_THREAD] = call(k, "llvm.amdgcn.workitem.id.x", k->i32, NULL, 0);

@@ -89,9 +89,9 @@ static void draw_tiles(Text *text, const Program *program, const Forward *forwar
     text_format(text, ", for run-time sizes of %d", ASSUMED_SIZE);
   text_format(text, ":\n");
   for (int64_t query = 0; query < queries; query += height) {
-    text_format(text, "    ");
+    text_format(text, "   ");
     for (int64_t key = 0; key < keys; key += width)
-      text_format(text, "%c",
+      text_format(text, key / width % 8 ? "%c" : " %c",
                   draw_cell(&picture, query, height < queries - query ? height : queries - query,
                             key, width < keys - key ? key + width : keys));
     text_format(text, "\n");

@@ -6,16 +6,17 @@
 
 #include <math.h>
 
-// A split that weighs nothing writes only that.
+// The merge divides by the sum. A split that weighs nothing writes only that.
 static void store_split(const Tiling *t, const RowBlock *block, RowTotal total,
                         const Val *elements) {
   Kernel *k = t->k;
   const Forward *forward = block->forward;
   Branch weighs = begin_if(k, negation(k, equal(k, total.sum, float32(k, 0))));
   Sheet out = query_sheet(k, forward->problem, forward->partial_out);
+  bool has_sink = forward->problem->op->region->results.count > 1;
   row_store(t, &out, block->query_token,
             expr_scale(k->exprs, block->split_index, forward->partial_width),
-            forward->partial_width, elements, total.is_empty);
+            forward->partial_width, elements, has_sink ? total.is_empty : NULL);
   end_if(k, weighs);
   Branch writer = begin_if(k, less(k, k->indices[INDEX_LANE], int32(k, t->fragments.matrix->size)));
   Sheet sums = query_sheet(k, forward->problem, forward->partial_sum);
@@ -47,12 +48,13 @@ static void store_rows(const RowBlock *block, const Softmax *softmax, RowTotal t
   Kernel *k = t->k;
   Branch wanted = begin_if(k, both(k, block->has_row, is_wanted));
   Val kept_factor = dropout_factor(k, block->forward->problem);
+  Val factor = block->forward->partial_out ? total.share : total.factor;
   if (kept_factor)
-    total.factor = mul(k, total.factor, kept_factor);
+    factor = mul(k, factor, kept_factor);
   Val *output = get_all(k, softmax->output, accumulator_count(t, softmax->width));
   Val *elements = accumulated_elements(t, output, softmax->width);
   for (int n = 0; n < softmax->width / t->fragments.groups; n++)
-    elements[n] = mul(k, elements[n], total.factor);
+    elements[n] = mul(k, elements[n], factor);
   if (block->forward->partial_out)
     store_split(t, block, total, elements);
   else

@@ -5,6 +5,7 @@
 
 #include "codegen/program.h"
 
+enum { AXIS_BATCH, AXIS_HEAD, AXIS_TOKEN, AXIS_COLUMN, AXIS_COUNT };
 enum { CHUNK_BYTES = 16 };
 
 // Every product is taken with the lane's own row (a query, say) as a column of B and C, so that a

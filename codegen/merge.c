@@ -49,8 +49,8 @@ static Merged merge_splits(Kernel *k, const MergeRow *row, Merged merged, Val fi
   for (int c = 0; c < MERGE_RUN; c++)
     merged.output[c] = mul(k, merged.output[c], decay);
   for (int n = 0; n < batch; n++) {
-    Val weight = mul(k, sums[n], relative_weight(k, peaks[n], peak));
-    merged.sum = add(k, merged.sum, weight);
+    Val weight = relative_weight(k, peaks[n], peak);
+    merged.sum = multiply_add(k, weight, sums[n], merged.sum);
     for (int c = 0; c < MERGE_RUN; c++) {
       Val part = choose(k, equal(k, sums[n], zero), zero, extract(k, outputs[n], c));
       merged.output[c] = multiply_add(k, weight, part, merged.output[c]);
@@ -110,10 +110,10 @@ void emit_merge(Kernel *k, const Launch *launch) {
   Val peak = across_lanes(k, merged.peak, maximum, MERGE_LANES, wave_size);
   Val share = relative_weight(k, merged.peak, peak), zero = float32(k, 0);
   Val sum = across_lanes(k, mul(k, merged.sum, share), add, MERGE_LANES, wave_size);
-  Val factor = choose(k, equal(k, sum, zero), zero, mul(k, share, fast_reciprocal(k, sum)));
+  Val factor = choose(k, equal(k, sum, zero), zero, fast_reciprocal(k, sum));
   for (int c = 0; c < MERGE_RUN; c++)
-    merged.output[c] =
-        across_lanes(k, mul(k, merged.output[c], factor), add, MERGE_LANES, wave_size);
+    merged.output[c] = mul(
+        k, factor, across_lanes(k, mul(k, merged.output[c], share), add, MERGE_LANES, wave_size));
   return_if(k, less(k, int32(k, MERGE_LANES - 1), k->indices[INDEX_LANE]));
   Sheet out = {forward->out, at[AXIS_BATCH], at[AXIS_HEAD]};
   const Expr *origin = expr_constant(pool, 0);

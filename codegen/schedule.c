@@ -169,6 +169,9 @@ static void choose_for_decode(const Target *target, Forward *forward) {
   choose_tile(forward, MAX_TILE_KEYS, TILE_BYTES / 2);
   s->stages = 2;
   s->waves = 128 / target->wave_size;
+  // Replicated operands leave few registers to load with.
+  if (forward->fragments.operand_groups == 1 && problem->head_dim > 64)
+    s->waves *= 2;
   if (problem->queries->min * problem->group->min > s->waves * s->matrix_size &&
       !problem->query_starts)
     s->waves = DECODE_ROWS / s->matrix_size;
@@ -179,7 +182,7 @@ static void choose_for_decode(const Target *target, Forward *forward) {
 
 // Several small workgroups on a unit cover one another's barriers, first loads and last stores, so
 // a second stage must not crowd them out.
-static void choose_for_prefill(const Target *target, Forward *forward) {
+static void choose_for_prefill(const Target *target, ExprPool *pool, Forward *forward) {
   const Problem *problem = forward->problem;
   Schedule *s = &forward->schedule;
   int widest = problem->head_dim > problem->value_dim ? problem->head_dim : problem->value_dim;
@@ -190,17 +193,24 @@ static void choose_for_prefill(const Target *target, Forward *forward) {
   s->waves = 256 / target->wave_size;
   int row_bytes = widest * forward->fragments.element_bytes;
   bool is_replicated = forward->fragments.operand_groups == 1;
-  int registers = row_bytes > 256 ? 256 : row_bytes > 128 || is_replicated ? 240 : 168;
+  // Without a constant stride, each load has an address of its own.
+  bool has_addresses = !storage_stride(pool, problem->k, AXIS_TOKEN) ||
+                       !storage_stride(pool, problem->v, AXIS_TOKEN);
+  bool is_tight = is_replicated && has_addresses && row_bytes > 128;
+  int registers = row_bytes > 256 || is_tight                         ? 256
+                  : row_bytes > 128 || is_replicated || has_addresses ? 240
+                                                                      : 168;
   s->waves_per_simd = target_waves_per_simd(target, registers, 0, s->waves);
   int room = target->unit_lds_bytes / (s->waves_per_simd * SIMDS_PER_UNIT / s->waves);
   // Without a skew to feed, a smaller tile costs little and frees registers.
-  if (!target->overlaps_matrix && s->tile_keys > 32 && 2 * forward_lds_bytes(forward) > room)
+  if (!target->overlaps_matrix && s->tile_keys > 32 &&
+      (is_tight || 2 * forward_lds_bytes(forward) > room))
     s->tile_keys /= 2;
   if (2 * forward_lds_bytes(forward) <= room)
     s->stages = 2;
   s->direct = target->direct_load_bytes >= CHUNK_BYTES;
   s->skew = target->overlaps_matrix && problem->element != ELEMENT_F32;
-  s->read_lead = usual_read_lead(target, problem);
+  s->read_lead = is_tight ? 0 : usual_read_lead(target, problem);
 }
 
 // Brings the choices in line with one another.
@@ -303,7 +313,10 @@ static bool add_forward(Program *program, Forward start, bool is_decode, const E
   Forward *forward = NEW(program->arena, Forward, 1);
   *forward = start;
   forward->is_decode = is_decode;
-  (is_decode ? choose_for_decode : choose_for_prefill)(compilation->target, forward);
+  if (is_decode)
+    choose_for_decode(compilation->target, forward);
+  else
+    choose_for_prefill(compilation->target, pool, forward);
   if (!schedule_override(compilation->module->context, compilation->options.schedule,
                          &forward->schedule) ||
       !settle(compilation, forward))

@@ -116,6 +116,7 @@ RowTotal softmax_finish(const Softmax *softmax, Val sink) {
     share = relative_weight(k, peak, total.peak);
     total.sum = multiply_add(k, total.sum, share, relative_weight(k, sink, total.peak));
   }
+  total.share = share;
   total.factor = mul(k, share, fast_reciprocal(k, total.sum));
   return total;
 }

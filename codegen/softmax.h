@@ -25,6 +25,7 @@ Val *softmax_weigh(const Softmax *softmax, const Val *values, int count);
 // exp(peak) * sum is the softmax's denominator, and factor * output its result.
 typedef struct RowTotal {
   Val peak, sum, factor;
+  Val share;    // the factor, before it is divided by the sum
   Val is_empty; // no key has any weight
 } RowTotal;
 

@@ -187,8 +187,11 @@ static void prepare_step(const Walk *walk, Val *scores, Val step_key) {
   hide_keys(walk, scores, first_key);
   end_if(k, edge);
   scores = get_all(k, walk->logits, walk->per_lane);
+  Branch grows =
+      begin_if(k, in_any_lane(k, softmax_is_outgrown(&walk->softmax, scores, walk->per_lane)));
   softmax_move_reference(&walk->softmax, scores, walk->per_lane);
   set_all(k, walk->logits, scores, walk->per_lane);
+  end_if(k, grows);
   end_if(k, rare);
 }
 

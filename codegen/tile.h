@@ -7,7 +7,6 @@
 #include "codegen/emit.h"
 #include "codegen/layout.h"
 
-enum { AXIS_BATCH, AXIS_HEAD, AXIS_TOKEN, AXIS_COLUMN, AXIS_COUNT };
 enum { INDEX_TOKEN = INDEX_FIRST_FREE, INDEX_FIRST_UNTILED };
 enum { CHUNK_WORDS = CHUNK_BYTES / 4 };
 
