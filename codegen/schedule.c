@@ -169,15 +169,15 @@ static void choose_for_decode(const Target *target, Forward *forward) {
   choose_tile(forward, MAX_TILE_KEYS, TILE_BYTES / 2);
   s->stages = 2;
   s->waves = 128 / target->wave_size;
-  // Replicated operands leave few registers to load with.
-  if (forward->fragments.operand_groups == 1 && problem->head_dim > 64)
-    s->waves *= 2;
+  // Replicated operands leave few registers to load with, or to read ahead with.
+  bool is_tight = forward->fragments.operand_groups == 1 && problem->head_dim > 64;
+  s->waves *= is_tight ? 2 : 1;
   if (problem->queries->min * problem->group->min > s->waves * s->matrix_size &&
       !problem->query_starts)
     s->waves = DECODE_ROWS / s->matrix_size;
   s->waves_per_simd = target_waves_per_simd(target, 256, 0, s->waves);
   s->direct = target->direct_load_bytes >= CHUNK_BYTES;
-  s->read_lead = usual_read_lead(target, problem);
+  s->read_lead = is_tight ? 0 : usual_read_lead(target, problem);
 }
 
 // Several small workgroups on a unit cover one another's barriers, first loads and last stores, so
@@ -194,8 +194,8 @@ static void choose_for_prefill(const Target *target, ExprPool *pool, Forward *fo
   int row_bytes = widest * forward->fragments.element_bytes;
   bool is_replicated = forward->fragments.operand_groups == 1;
   // Without a constant stride, each load has an address of its own.
-  bool has_addresses = !storage_stride(pool, problem->k, AXIS_TOKEN) ||
-                       !storage_stride(pool, problem->v, AXIS_TOKEN);
+  bool has_addresses = storage_stride(pool, problem->k, AXIS_TOKEN)->min < 1 ||
+                       storage_stride(pool, problem->v, AXIS_TOKEN)->min < 1;
   bool is_tight = is_replicated && has_addresses && row_bytes > 128;
   int registers = row_bytes > 256 || is_tight                         ? 256
                   : row_bytes > 128 || is_replicated || has_addresses ? 240

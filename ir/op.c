@@ -168,8 +168,10 @@ void attention_indices(Module *module, const Op *attention,
     batch = expr_offset(pool, attention->operands[packing.query_starts]->type->dims[0], -1);
   indices[SCORE_BATCH] = expr_index(pool, SCORE_BATCH, batch);
   indices[SCORE_HEAD] = expr_index(pool, SCORE_HEAD, q[1]);
-  indices[SCORE_QUERY] = expr_index(pool, SCORE_QUERY, queries);
-  indices[SCORE_KEY] = expr_index(pool, SCORE_KEY, keys);
+  // A launch is refused unless the dims fit an i32, which the range of one like `pages * 16` hides.
+  const Expr *most = expr_constant(pool, INT32_MAX);
+  indices[SCORE_QUERY] = expr_index(pool, SCORE_QUERY, expr_min(pool, queries, most));
+  indices[SCORE_KEY] = expr_index(pool, SCORE_KEY, expr_min(pool, keys, most));
   indices[SCORE_QUERY_COUNT] =
       packing.query_starts ? expr_index(pool, SCORE_QUERY_COUNT, expr_offset(pool, queries, 1))
                            : queries;

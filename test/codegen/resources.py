@@ -24,15 +24,6 @@ others = [
         prefill.but(dynamic=True, layouts="bhtd? bhtd? bhtd? bhtd"),
     )
 ]
-
-
-def may_spill(target, case):
-    """RDNA3 holds each operand twice, and on CDNA a paged prefill's addresses take the last few."""
-    if target in ("gfx1100", "gfx1151"):
-        return case.dim == 128 and (case.dynamic or case.queries == 2)
-    return case.page and target.startswith("gfx9")
-
-
 faults = []
 for target, own in deal(others):
     program, graphs = compile_cases(usual + own, target, timing=True)
@@ -49,7 +40,6 @@ for target, own in deal(others):
             int(scratch) + int(count) for name, scratch, count in kernels if name == graph.name
         ]
         assert spills and program.counts["matrix_flops"]
-        most = 160 if may_spill(target, graph.case) else 0  # bytes of scratch plus registers
-        if max(spills) > most or program.counts["lds_conflict_cycles"]:
+        if any(spills) or program.counts["lds_conflict_cycles"]:
             faults.append(f"{target} {graph.case}: spills {spills}, {program.counts}")
 assert not faults, "\n".join(faults)

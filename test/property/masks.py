@@ -46,8 +46,9 @@ def check_bounds(graph, function, inputs, visible, is_tight):
         assert not is_tight or (maybe == certain).all(), f"loose bounds in {row}"
 
 
-def check_result(graph, got, want):
+def check_result(graph, got, want, is_undefined):
     tolerance = 3e-2 if graph.element == "bf16" else 4e-3
+    got = np.where(is_undefined & np.isnan(got), 0, got)
     np.testing.assert_allclose(np.float64(got), want, tolerance, tolerance, equal_nan=False)
 
 
@@ -80,15 +81,17 @@ def check_draw(graph, before, after, code_object):
 
     want = np.float64(before.interpret(inputs)[0])
     is_empty = ~visible.any(axis=2)[:, None, :, None]
+    # Finite fills can overflow and then be multiplied by 0, which hides nothing and gives NaN.
+    is_undefined = is_empty & np.isnan(want) & (graph.fill != "-inf")
     want = np.where(is_empty & np.isnan(want), 0, want)
     is_dirty = is_tight and after.attention_count() and (graph.fill == "-inf" or not is_empty.any())
     if is_dirty:
         unseen = ~visible.any(axis=1)[:, None, :, None]
         arrays |= {name: np.where(unseen, np.nan, arrays[name]) for name in "kv"}
         inputs = Inputs(elements, list(arrays.values()))
-    check_result(graph, after.interpret(inputs)[0], want)
+    check_result(graph, after.interpret(inputs)[0], want, is_undefined)
     if code_object:
-        check_result(graph, run_kernel(graph, inputs, code_object), want)
+        check_result(graph, run_kernel(graph, inputs, code_object), want, is_undefined)
     return counts
 
 
