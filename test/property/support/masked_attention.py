@@ -172,8 +172,10 @@ class Graph:
         if kind == "prefix":
             keep = self.op("or", self.compare("le", j, i), self.compare("lt", j, self.length()[0]))
         elif kind == "chunks":
-            size = size if self.chance(0.7) else self.length()[0]
+            is_fixed = self.chance(0.7)
+            size = size if is_fixed else self.length()[0]
             keep = self.op(self.pick("eq", "le"), self.op("div", j, size), self.op("div", i, size))
+            return Mask(keep, None, is_bounded=is_fixed or not self.is_dynamic)
         elif kind == "distance":
             keep = self.compare("le", self.op("abs", self.op("sub", i, j)), size)
         else:
