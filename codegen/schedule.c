@@ -160,13 +160,13 @@ int usual_read_lead(const Target *target, const Problem *problem) {
   return problem->element == ELEMENT_F32 ? 0 : target->overlaps_matrix ? 4 : 2;
 }
 
-// Small tiles keep memory evenly busy to the end. 128 threads load them 16 bytes at a time.
+// Small tiles keep memory evenly busy to the end, and few threads keep the loads wide.
 static void choose_for_decode(const Target *target, Forward *forward) {
   const Problem *problem = forward->problem;
   Schedule *s = &forward->schedule;
   s->matrix_size = 16;
   use_matrix(target, forward);
-  choose_tile(forward, MAX_TILE_KEYS, TILE_BYTES / 2);
+  choose_tile(forward, problem->head_dim < 64 ? 64 : 32, TILE_BYTES / 2);
   s->stages = 2;
   s->waves = 128 / target->wave_size;
   // Replicated operands leave few registers to load with, or to read ahead with.
@@ -196,7 +196,7 @@ static void choose_for_prefill(const Target *target, ExprPool *pool, Forward *fo
   // Without a constant stride, each load has an address of its own.
   bool has_addresses = storage_stride(pool, problem->k, AXIS_TOKEN)->min < 1 ||
                        storage_stride(pool, problem->v, AXIS_TOKEN)->min < 1;
-  bool is_tight = is_replicated && has_addresses && row_bytes > 128;
+  bool is_tight = is_replicated && row_bytes > 128;
   int registers = row_bytes > 256 || is_tight                         ? 256
                   : row_bytes > 128 || is_replicated || has_addresses ? 240
                                                                       : 168;
@@ -210,7 +210,7 @@ static void choose_for_prefill(const Target *target, ExprPool *pool, Forward *fo
     s->stages = 2;
   s->direct = target->direct_load_bytes >= CHUNK_BYTES;
   s->skew = target->overlaps_matrix && problem->element != ELEMENT_F32;
-  s->read_lead = is_tight ? 0 : usual_read_lead(target, problem);
+  s->read_lead = is_tight && has_addresses ? 0 : usual_read_lead(target, problem);
 }
 
 // Brings the choices in line with one another.
