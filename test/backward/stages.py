@@ -157,6 +157,22 @@ check(
 check("fp16_d64_batch_ebias_dbias_nopad", "gfx1201", (Case(bias=(1, 2), queries=128, keys=128), ()))
 
 
+def check_group_bias():
+    """A packed bias has a row for each query, and counts keys from the sequence's first."""
+    name = "fmha_bwd_dqdkdv_fp16_d64_group_ebias_dbias"
+    arrays = arguments_of(Case(**GROUP), ())
+    bias = np.zeros((1, 2, 60, 150), np.float16)
+    graph = emit(name, "gfx942", "ir").decode()
+    dbias = run(graph, [*arrays, bias], 4, "--device=emu", "--check")[3]
+    assert dbias[:, :, :41, :145].any(-2).all() and not dbias[:, :, :41, 145:].any()
+    assert dbias[:, :, 41:, :20].any(-2).all() and not dbias[:, :, 41:, 20:].any()
+    # Adding one number to a whole row of logits changes nothing.
+    np.testing.assert_allclose(dbias.sum(-1, dtype=np.float32), 0, atol=2e-2)
+
+
+check_group_bias()
+
+
 def check_far_workspace():
     """One head at the far end of an accumulator that passes 2^31 elements and 2^33 bytes."""
     case = Case(heads=1, queries=64, keys=100, dim=128)
