@@ -13,7 +13,8 @@ typedef struct Definition {
   const Block *block;
   const Op *captured_by; // the last op that listed it
   bool is_capture_used;
-  uint32_t reads; // in a region, a bit for each of its arguments
+  uint32_t reads;  // in a region, a bit for each of its arguments
+  bool is_yielded; // or goes into something that is
 } Definition;
 
 // The index variables that an expression may read.
@@ -202,6 +203,23 @@ static bool check_expressions_and_captures(Verifier *v, Op *op, const Op *parent
 
 static bool check_block(Verifier *v, const Block *block, const Op *parent);
 
+// A mask hides keys by being there, yet a pass would drop an unused one.
+static bool check_masks_are_used(Verifier *v, const Block *region) {
+  for (size_t k = 0; k < region->results.count; k++)
+    v->definitions[region->results.items[k]->id].is_yielded = true;
+  for (size_t k = region->ops.count; k-- > 0;) {
+    const Op *op = region->ops.items[k];
+    bool is_yielded = v->definitions[op->results->id].is_yielded;
+    if (op->kind == OP_MASK && !is_yielded) {
+      v->op = op;
+      return fail(v, "is not used: select between the logit and its fill with it");
+    }
+    for (int n = 0; is_yielded && n < op->operand_count; n++)
+      v->definitions[op->operands[n]->id].is_yielded = true;
+  }
+  return true;
+}
+
 static bool check_region(Verifier *v, const Op *op) {
   const Block *region = op->region;
   bool is_attention = op_has_scores(op);
@@ -225,7 +243,7 @@ static bool check_region(Verifier *v, const Op *op) {
       return fail(v, "yields a value of the wrong type");
   if (count == 2 && v->definitions[region->results.items[1]->id].reads & (READS_SCORE | READS_KEY))
     return fail(v, "has a sink logit that reads the score or the key");
-  return true;
+  return check_masks_are_used(v, region);
 }
 
 static bool check_op(Verifier *v, Op *op, const Block *block, const Op *parent) {
