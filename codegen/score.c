@@ -189,6 +189,16 @@ ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreM
   return function;
 }
 
+Predicates score_predicates(Kernel *k, const Op *op) {
+  Predicates predicates = {0};
+  for (size_t n = 0; n < op->region->ops.count; n++) {
+    const Op *mask = op->region->ops.items[n];
+    if (mask->kind == OP_MASK && mask->operand_count)
+      PUSH(k->arena, predicates, score_function(k, op, mask->results, SCORE_AS_WRITTEN));
+  }
+  return predicates;
+}
+
 static Val key_is_in(Kernel *k, const KeySet *set) {
   Val key = k->indices[SCORE_KEY], is_in = LLVMConstNull(k->i1);
   for (int n = 0; n < set->count; n++) {

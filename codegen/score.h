@@ -29,6 +29,9 @@ typedef enum ScoreMode {
 } ScoreMode;
 
 ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreMode mode);
+// The masks whose bounds are not exact, each as an i1.
+typedef VECTOR(ScoreFunction) Predicates;
+Predicates score_predicates(Kernel *k, const Op *op);
 // Works out what does not depend on the key, for the row that the index variables stand for.
 void score_begin_row(Kernel *k, const ScoreFunction *function);
 // The key may be past the last one, and the result then means nothing. Floats come back as f32.

@@ -18,7 +18,7 @@ typedef struct Walk {
   int per_lane; // scores of a step
   Softmax softmax;
   ScoreFunction logit;
-  VECTOR(ScoreFunction) predicates; // of the masks whose bounds are not exact
+  Predicates predicates;
   bool has_holes, copies_tiles;
   const Val *query;
   // Of the span being walked:
@@ -354,14 +354,8 @@ static void prepare_rows(Walk *walk) {
   const Problem *problem = sweep->block->forward->problem;
   Sheet queries = query_sheet(k, problem, problem->q);
   walk->query = row_load(sweep->tiling, &queries, sweep->block->query_token);
-  const Block *region = problem->op->region;
-  for (size_t n = 0; sweep->mode == SCORE_VISIBLE && n < region->ops.count; n++) {
-    const Op *op = region->ops.items[n];
-    if (op->kind != OP_MASK || op->operand_count == 0)
-      continue;
-    ScoreFunction predicate = score_function(k, problem->op, op->results, SCORE_AS_WRITTEN);
-    PUSH(k->arena, walk->predicates, predicate);
-  }
+  if (sweep->mode == SCORE_VISIBLE)
+    walk->predicates = score_predicates(k, problem->op);
   for (size_t n = 0; n < walk->predicates.count; n++)
     score_begin_row(k, &walk->predicates.items[n]);
   score_begin_row(k, &walk->logit);

@@ -35,13 +35,7 @@ Weigher weigher_create(const Share *share, Val lds) {
       .logit = score_function(k, op, op->region->results.items[0], mode),
       .dropout_factor = dropout_factor(k, backward->problem),
       .statistics = byte_address(k, lds, times(k, wave, STATISTIC_COUNT * backward->step * 4))};
-  for (size_t n = 0; n < op->region->ops.count; n++) {
-    const Op *inner = op->region->ops.items[n];
-    if (inner->kind != OP_MASK || inner->operand_count == 0)
-      continue;
-    ScoreFunction predicate = score_function(k, op, inner->results, SCORE_AS_WRITTEN);
-    PUSH(k->arena, weigher.predicates, predicate);
-  }
+  weigher.predicates = score_predicates(k, op);
   weigher.knows_full_queries = share_full_queries(share, &weigher.full_queries);
   weigher.was_edge = variable(k, LLVMConstNull(k->i1));
   weigher.mask = NEW(k->arena, Val, operand_words(share->tiling, backward->step));

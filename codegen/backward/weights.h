@@ -9,7 +9,7 @@ typedef struct Weigher {
   const Share *share;
   int per_lane; // elements of a step
   ScoreFunction logit;
-  VECTOR(ScoreFunction) predicates; // of the masks whose bounds are not exact
+  Predicates predicates;
   // What the sums over dS and over P must still be multiplied by. Keeping a constant slope out of
   // dS keeps it clear of f16's lower limit.
   Val scales[2];
