@@ -1,7 +1,5 @@
 #include "codegen/rows.h"
 
-#include "passes/bounds.h"
-
 static Val prefix_sum(Kernel *k, const Storage *starts, Val position, const Expr *tokens) {
   const Expr *count = starts->type->dims[0];
   Val inside = maximum(k, minimum(k, position, plus(k, emit_expr32(k, count), -1)), int32(k, 0));
@@ -289,9 +287,7 @@ static bool creeps(const Expr *bound) {
 }
 
 bool spans_may_have_holes(const Forward *forward, const KeySet *set) {
-  SequenceLength unused;
-  if (!attention_lengths(forward->problem->op, &unused, 1))
-    return false;
+
   const Block *region = forward->problem->op->region;
   for (size_t n = 0; n < region->ops.count; n++) {
     const Op *op = region->ops.items[n];

@@ -63,7 +63,7 @@ void row_spans(Kernel *k, const KeySet *set, Span *spans);
 void block_spans(Kernel *k, const RowBlock *block, const KeySet *set, Span *spans);
 // The hull of what the wave's rows see, given their own spans cut to one of the block's.
 Span wave_span(Kernel *k, const RowBlock *block, const KeySet *set, const Span *own);
-// Whether a block's span may hold a key of a run-time cache that none of its rows sees.
+// Whether a block's span may hold a key that none of its rows sees.
 bool spans_may_have_holes(const Forward *forward, const KeySet *set);
 
 #endif
