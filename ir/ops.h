@@ -63,9 +63,9 @@ OP(REDUCE, "reduce", TENSOR, 1, ANY)  // attr.reduce; the axis stays, with size 
 OP(MATMUL, "matmul", TENSOR, 2, NUMBER)
 OP(SOFTMAX, "softmax", TENSOR, 1, FLOAT) // along attr.axis; a row of -inf gives 0
 
-OP(ATTENTION, "attention", KERNEL, -1, FLOAT) // see Attention
+OP(ATTENTION, "attention", KERNEL, -1, FLOAT)           // see Attention
 OP(ATTENTION_GRAD, "attention_grad", KERNEL, -1, FLOAT) // likewise
-OP(MAP, "map", KERNEL, -1, ANY)               // see Map
+OP(MAP, "map", KERNEL, -1, ANY)                         // see Map
 
 // An element of a tensor from outside the region: attr.load. Indices are clamped.
 OP(LOAD, "load", REGION, 0, ANY)
