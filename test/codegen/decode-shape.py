@@ -4,7 +4,7 @@
 import re
 
 from attention_case import Case, compile_cases
-from kernels import attn_opt, plans
+from compiled_kernels import attn_opt, plans
 
 COMPUTE_UNITS = {"gfx942": 304, "gfx950": 256, "gfx1201": 32}
 KEYS, MIN_SPLIT_KEYS = 32768, 256

@@ -7,7 +7,7 @@ Without --full, the cache, the window and the chip are each an eighth of their s
 import sys
 
 from attention_case import Case, Graph
-from kernels import Program
+from compiled_kernels import Program
 
 COMPUTE_UNITS = {"gfx942": 304, "gfx950": 256, "gfx1201": 32}
 SCALE = 1 if "--full" in sys.argv else 8

@@ -1,7 +1,7 @@
 # RUN: %python %s
 """Any name works, even one that means something to the assembler, the linker or another kernel."""
 
-from kernels import Program, attn_opt, plans
+from compiled_kernels import Program, attn_opt, plans
 
 NAMES = [
     "f",

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kernels import TARGETS, attn_opt
+from compiled_kernels import TARGETS, attn_opt
 
 GRAPH = """func.func @f(%q: tensor<1x2x{0}x16xf16>, %k: tensor<1x2x{1}x16xf16>) {{
   %out = attn.attention %q, %k, %k {{mask = "{2}"}}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from attention_case import deal
-from kernels import Program, assert_close, plans
+from compiled_kernels import Program, assert_close, plans
 
 BOTH = ["kv_cache", "sliding_window"]
 # The masks, and whether each distinct sequence length is clipped.

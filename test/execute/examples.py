@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from attention_case import deal, softmax_times
-from kernels import TOLERANCE, Program, assert_close, normal, plans
+from compiled_kernels import TOLERANCE, Program, assert_close, normal, plans
 
 random = np.random.default_rng(0)
 

@@ -3,7 +3,7 @@
 
 import numpy as np
 from attention_case import deal, softmax_times
-from kernels import Program, Sparse, assert_close, normal, tensor
+from compiled_kernels import Program, Sparse, assert_close, normal, tensor
 
 random = np.random.default_rng(0)
 PAGE_STRIDE = 717984  # elements: page 1496 lies past 2^31 bytes, 2992 past 2^32 and 5983 past 2^33

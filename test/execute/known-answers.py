@@ -8,7 +8,7 @@ from math import inf, log, nan
 
 import numpy as np
 from attention_case import deal
-from kernels import Program, assert_close, tensor
+from compiled_kernels import Program, assert_close, tensor
 
 LOWEST = float(np.finfo("f4").min)
 UNFUSED = """

@@ -3,7 +3,7 @@
 
 import numpy as np
 from attention_case import Case, check, deal, softmax_times
-from kernels import Program, assert_close, normal, plans, tensor
+from compiled_kernels import Program, assert_close, normal, plans, tensor
 
 prefill = Case(75, 136, batch=2, heads=2, kv_heads=2, dim=32, mask="b:70,0")
 decode = Case(1, 264, heads=4, kv_heads=2, mask="b:100,0", lengths=(263, 3, 113))

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 from attention_case import Case, check, compile_cases, deal
-from kernels import CHECK_ORDER, I32_MAX, I32_MIN
+from compiled_kernels import CHECK_ORDER, I32_MAX, I32_MIN
 
 base = Case(0, 0, heads=4, kv_heads=2, dim=16, mask="b", layouts="bthd bthd bthd bthd")
 

@@ -3,7 +3,7 @@
 
 import numpy as np
 from attention_case import Case, Graph, check, compile_cases, deal
-from kernels import I32_MAX, I32_MIN, plans
+from compiled_kernels import I32_MAX, I32_MIN, plans
 
 FLASH_ATTENTION = "bthd bthd bthd bthd"  # [pages, page, heads, dim]
 HEADS_FIRST = "bhtd bhtd bhtd bhtd"

@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 from attention_case import deal, softmax_times
-from kernels import TOLERANCE, Program, assert_close, normal, rounded, tensor
+from compiled_kernels import TOLERANCE, Program, assert_close, normal, rounded, tensor
 
 
 def power(x, y):

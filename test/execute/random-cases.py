@@ -5,7 +5,7 @@ import argparse
 import random
 
 from attention_case import Case, failures_of
-from kernels import I32_MAX, I32_MIN, TARGETS
+from compiled_kernels import I32_MAX, I32_MIN, TARGETS
 
 CASES_IN_A_FILE = 3
 SCHEDULE = {

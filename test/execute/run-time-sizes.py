@@ -3,7 +3,7 @@
 
 import numpy as np
 from attention_case import Case, Score, check, compile_cases
-from kernels import I32_MAX, I32_MIN, Refusal
+from compiled_kernels import I32_MAX, I32_MIN, Refusal
 
 SIZES = [(0, 0), (0, 5), (3, 0), (70, 0), (1, 1), (1, 127), (1, 129), (1, 513), (2, 64), (15, 17)]
 SIZES += [(31, 33), (32, 32), (33, 31), (63, 65), (64, 63), (65, 1), (127, 128), (129, 257)]

@@ -2,7 +2,7 @@
 """--schedule changes the kernel and never its answer."""
 
 from attention_case import Case, Graph, check, failures_of
-from kernels import Refusal, attn_opt
+from compiled_kernels import Refusal, attn_opt
 
 prefill = Case(150, 270, heads=1, dim=32, mask="b:140,0,3", lengths=(261,))
 decode = Case(3, 700, heads=4, dim=32, mask="b:600,0", lengths=(690,), page=4)

@@ -3,7 +3,7 @@
 
 import numpy as np
 from attention_case import deal, softmax_times
-from kernels import I32_MAX, I32_MIN, Program, assert_close, normal, plans
+from compiled_kernels import I32_MAX, I32_MIN, Program, assert_close, normal, plans
 
 BATCH, KEYS, WIDTH = 8, 160, 33
 INPUTS = {

@@ -6,7 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
-from kernels import TARGETS, TOLERANCE, Program, Refusal, assert_close, normal, rounded, tensor
+from compiled_kernels import (
+    TARGETS,
+    TOLERANCE,
+    Program,
+    Refusal,
+    assert_close,
+    normal,
+    rounded,
+    tensor,
+)
 
 LSE_TOLERANCE = 2e-4  # fine enough to show one key too many among hundreds
 VLLM_RUN = 8
