@@ -255,13 +255,6 @@ Branch begin_rare_if(Kernel *k, Val condition) {
   return branch;
 }
 
-Branch begin_else(Kernel *k, Branch branch) {
-  LLVMBasicBlockRef after = new_block(k);
-  LLVMBuildBr(k->builder, after);
-  continue_in(k, branch.next);
-  return (Branch){after};
-}
-
 void end_if(Kernel *k, Branch branch) {
   LLVMBuildBr(k->builder, branch.next);
   continue_in(k, branch.next);

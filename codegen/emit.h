@@ -104,7 +104,6 @@ typedef struct Branch {
 
 Branch begin_if(Kernel *k, Val condition);
 Branch begin_rare_if(Kernel *k, Val condition);
-Branch begin_else(Kernel *k, Branch branch);
 void end_if(Kernel *k, Branch branch);
 void return_if(Kernel *k, Val condition);
 

@@ -286,19 +286,19 @@ static bool creeps(const Expr *bound) {
   return true;
 }
 
-bool spans_may_have_holes(const Forward *forward, const KeySet *set) {
-
-  const Block *region = forward->problem->op->region;
+bool keys_may_have_holes(const Problem *problem, const KeySet *set, bool spans_heads) {
+  const Block *region = problem->op->region;
   for (size_t n = 0; n < region->ops.count; n++) {
     const Op *op = region->ops.items[n];
     if (op->kind == OP_MASK && op->operand_count > 0 && op->attr.mask->names)
       return true;
   }
+  uint32_t heads = spans_heads ? 1U << SCORE_HEAD : 0, rows = heads | 1U << SCORE_QUERY;
   for (int n = 0; n < set->count; n++) {
     const Expr *begin = set->begin[n], *end = set->end[n];
-    bool shares_an_end = !varies_by_row(forward, begin) || !varies_by_row(forward, end);
-    if (!shares_an_end && (varies_by_head(forward, begin) || varies_by_head(forward, end) ||
-                           !creeps(begin) || !creeps(end)))
+    bool shares_an_end = !(begin->indices & rows) || !(end->indices & rows);
+    if (!shares_an_end &&
+        ((begin->indices | end->indices) & heads || !creeps(begin) || !creeps(end)))
       return true;
   }
   return false;

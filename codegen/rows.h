@@ -64,6 +64,6 @@ void block_spans(Kernel *k, const RowBlock *block, const KeySet *set, Span *span
 // The hull of what the wave's rows see, given their own spans cut to one of the block's.
 Span wave_span(Kernel *k, const RowBlock *block, const KeySet *set, const Span *own);
 // Whether a block's span may hold a key that none of its rows sees.
-bool spans_may_have_holes(const Forward *forward, const KeySet *set);
+bool keys_may_have_holes(const Problem *problem, const KeySet *set, bool spans_heads);
 
 #endif

@@ -17,9 +17,7 @@ Softmax softmax_create(const Tiling *t, double unit, int width) {
   softmax.bias = variable(k, float32(k, 0));
   softmax.limit = variable(k, float32(k, -INFINITY));
   softmax.sum = variable(k, float32(k, 0));
-  softmax.output = zero_accumulators(t, width);
-  for (int n = 0; n < accumulator_count(t, width); n++)
-    softmax.output[n] = variable(k, softmax.output[n]);
+  softmax.output = accumulator_variables(t, width);
   return softmax;
 }
 

@@ -373,7 +373,8 @@ Softmax sweep_keys(const Sweep *sweep) {
                .schedule = &forward->schedule,
                .per_lane = forward->schedule.step_keys / sweep->tiling->fragments.groups,
                .logit = score_function(k, op, op->region->results.items[0], sweep->mode),
-               .has_holes = spans_may_have_holes(forward, &sweep->visible)};
+               .has_holes = keys_may_have_holes(forward->problem, &sweep->visible,
+                                                !expr_equals(forward->packed_heads, 1))};
 
   walk.softmax = softmax_create(sweep->tiling, walk.logit.unit, sweep->values->columns);
   Span spans[MAX_KEY_RANGES];

@@ -102,9 +102,9 @@ LLVMTypeRef piece_type(Kernel *k, int bytes);
 
 int accumulator_count(const Tiling *t, int length);
 Val *zero_accumulators(const Tiling *t, int length);
-// The fragment that accumulators for `length` rows hold, and back.
+Val *accumulator_variables(const Tiling *t, int length); // which start at zero
+// The fragment that accumulators for `length` rows hold.
 Val *accumulated_elements(const Tiling *t, const Val *accumulators, int length);
-Val *accumulators_of(const Tiling *t, const Val *elements, int length);
 // A fragment of a result as the operand of the next product.
 Val *operand_of(const Tiling *t, const Val *elements, int length);
 // Words that are all ones where a fragment's condition holds, laid out as that operand.

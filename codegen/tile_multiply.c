@@ -187,20 +187,19 @@ Val *zero_accumulators(const Tiling *t, int length) {
   return accumulators;
 }
 
+Val *accumulator_variables(const Tiling *t, int length) {
+  Val *slots = zero_accumulators(t, length);
+  for (int n = 0; n < accumulator_count(t, length); n++)
+    slots[n] = variable(t->k, slots[n]);
+  return slots;
+}
+
 Val *accumulated_elements(const Tiling *t, const Val *accumulators, int length) {
   int each = t->fragments.accumulated, count = length / t->fragments.groups;
   Val *elements = NEW(t->k->arena, Val, count);
   for (int n = 0; n < count; n++)
     elements[n] = extract(t->k, accumulators[n / each], n % each);
   return elements;
-}
-
-Val *accumulators_of(const Tiling *t, const Val *elements, int length) {
-  Val *accumulators = zero_accumulators(t, length);
-  int each = t->fragments.accumulated;
-  for (int n = 0; n < accumulator_count(t, length); n++)
-    accumulators[n] = gather_vector(t->k, elements + n * each, each);
-  return accumulators;
 }
 
 // Where operands are replicated, the two groups of a wave of 32 trade their chunks.

@@ -85,9 +85,10 @@ static void fetch(const Walk *walk, Contraction contraction, Place place) {
 // Whether the reach of a block of queries may hold a key that none of them sees.
 static bool may_meet_dirty_keys(const Walk *walk) {
   const Problem *problem = walk->share->backward->problem;
-  SequenceLength unused;
+
   return walk->share->role->side == ATTENTION_Q &&
-         (problem->visible.count > 1 || attention_lengths(problem->op, &unused, 1));
+         (problem->visible.count > 1 || attention_lengths(problem->op, &(SequenceLength){0}, 1) ||
+          keys_may_have_holes(problem, &problem->visible, false));
 }
 
 static void commit(const Walk *walk, Contraction contraction) {
@@ -268,9 +269,7 @@ static void play_role(const Tiling *t, const Backward *backward, const Role *rol
     walk.reach.begin = both(k, walk.reach.begin, int32(k, -backward->step));
   for (int pair = 0; pair < 2; pair++) {
     int width = role->wants[pair] ? padded_width(&share, pair) : 0;
-    walk.sums[pair] = zero_accumulators(t, width);
-    for (int n = 0; n < accumulator_count(t, width); n++)
-      walk.sums[pair][n] = variable(k, walk.sums[pair][n]);
+    walk.sums[pair] = accumulator_variables(t, width);
   }
   walk_reach(&walk, lds);
   store_sums(&share, &walk);
