@@ -24,7 +24,7 @@ def random_array(rng, element, shape):
 def random_inputs(rng, function):
     """Run-time dims are drawn again until the function accepts them."""
     types = function.input_types()
-    while True:
+    for _ in range(1000):
         sizes = rng.choice([1, 2, 3, 4, 8], 2)
         shapes = [[rng.choice(sizes) if d == DYNAMIC else d for d in dims] for _, dims in types]
         elements = [element for element, _ in types]
@@ -35,6 +35,7 @@ def random_inputs(rng, function):
         except AttnError:
             continue
         return inputs
+    raise AssertionError(f"{function.name} accepts none of the sizes drawn")
 
 
 def compare(what, function, inputs, wanted):

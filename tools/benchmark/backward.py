@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import report
 from cases import Case, Floats, inputs, rounded
-from measure import Failure, Run, Setup, execute, run_code
+from measure import Failure, Run, Setup, checked_error, execute, run_code
 from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -77,13 +77,9 @@ def measure(setup: Setup, case: Case) -> Run:
         f"--{'input' if n < len(arrays) else 'output'}={file}" for n, file in enumerate(files)
     ]
     run = run_code(setup, case, code, arguments)
-    errors = [
-        np.abs(np.load(file) - want) / (1 + np.abs(want))
-        for file, want in zip(files[len(arrays) :], wanted)
-    ]
-    error = float(np.max(errors))
-    if not error <= case.tolerance:
-        raise Failure(f"{case.name}: wrong result, with an error of {error:.3g}")
+    error = max(
+        checked_error(case, np.load(file), want) for file, want in zip(files[len(arrays) :], wanted)
+    )
     return replace(run, error=error)
 
 

@@ -126,10 +126,14 @@ class Problem:
         """The largest error of the result in out.npy, which it removes."""
         got = np.load(self.file("out")).astype(np.float32).reshape(self.want.shape)
         self.file("out").unlink()
-        error = float(np.max(np.abs(got - self.want) / (1 + np.abs(self.want))))
-        if not error <= self.case.tolerance:
-            raise Failure(f"wrong result, with an error of {error:.3g}")
-        return error
+        return checked_error(self.case, got, self.want)
+
+
+def checked_error(case: Case, got: NDArray[np.floating], want: NDArray[np.floating]) -> float:
+    error = float(np.max(np.abs(got - want) / (1 + np.abs(want))))
+    if not error <= case.tolerance:
+        raise Failure(f"{case.name}: wrong result, with an error of {error:.3g}")
+    return error
 
 
 # A directory holds one problem's files at a time.
