@@ -129,7 +129,7 @@ class Problem:
         return checked_error(self.case, got, self.want)
 
 
-def checked_error(case: Case, got: NDArray[np.floating], want: NDArray[np.floating]) -> float:
+def checked_error(case: Case, got: Floats, want: Floats) -> float:
     error = float(np.max(np.abs(got - want) / (1 + np.abs(want))))
     if not error <= case.tolerance:
         raise Failure(f"{case.name}: wrong result, with an error of {error:.3g}")
