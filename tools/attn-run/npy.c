@@ -122,6 +122,9 @@ static Array convert_integers(const Npy *npy, AttnElement element, const char *p
     int64_t value = array_integer(&npy->array, i);
     if (npy->kind == 'u' && value < 0 && from_bits < 64)
       value += INT64_C(1) << from_bits;
+    if (npy->kind == 'u' && value < 0 && bits < 64)
+      die("%s: %" PRIu64 " at %s does not fit in %s", path, (uint64_t)value,
+          index_label(&type, i).text, attn_element_name(element));
     if (bits < 64 && (value >= INT64_C(1) << bits || value < -(INT64_C(1) << bits) / 2))
       die("%s: %" PRId64 " at %s does not fit in %s", path, value, index_label(&type, i).text,
           attn_element_name(element));
