@@ -301,9 +301,14 @@ Val from_first_lane(Kernel *k, Val value) {
 
 static Val permute_in_rows(Kernel *k, Val bits, int control) {
   Val all = int32(k, 15);
-  return call_overloaded(
-      k, "llvm.amdgcn.update.dpp",
-      VALS(LLVMGetPoison(k->i32), bits, int32(k, control), all, all, LLVMConstAllOnes(k->i1)));
+  return call_overloaded(k, "llvm.amdgcn.update.dpp",
+                         VALS(LLVMGetPoison(LLVMTypeOf(bits)), bits, int32(k, control), all, all,
+                              LLVMConstAllOnes(k->i1)));
+}
+
+Val hide_value(Kernel *k, Val value) {
+  enum { STAY_IN_PLACE = 0xE4 };
+  return permute_in_rows(k, value, STAY_IN_PLACE);
 }
 
 static Val bits_from_lane_xor(Kernel *k, Val bits, int distance) {

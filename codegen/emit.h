@@ -122,6 +122,8 @@ Val lanes_where(Kernel *k, Val condition);
 Val from_first_lane(Kernel *k, Val value);
 // The 32-bit value of lane `lane ^ distance`, for a power of two.
 Val from_lane_xor(Kernel *k, Val value, int distance);
+// The same value, of which LLVM then knows nothing.
+Val hide_value(Kernel *k, Val value);
 typedef Val Combine(Kernel *k, Val a, Val b);
 // Combines the lanes that differ only in the bits from `first` up to but not including `end`.
 Val across_lanes(Kernel *k, Val value, Combine *combine, int first, int end);

@@ -149,6 +149,9 @@ Val element_address(Kernel *k, const Storage *storage, const Expr *offset) {
   const Expr *rest = expr_offset(k->exprs, bytes, -constant);
   Val distance = emit_expr(k, rest);
   distance = LLVMBuildIntCast2(k->builder, distance, k->i64, rest->min < 0, "");
+  // LLVM 22 passes an offset that it knows to be below 2^32 in those 32 bits, sign and all.
+  if (k->target->has_signed_offsets && rest->max > INT32_MAX)
+    distance = hide_value(k, distance);
   Val address = byte_address(k, kernel_buffer(k, storage), distance);
   return constant ? byte_address(k, address, int_like(distance, constant)) : address;
 }

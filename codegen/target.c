@@ -101,8 +101,8 @@ static const Target targets[] = {
     // Four waves have 256 registers each. With more, LLVM 22 may switch register banks too early.
     {"gfx1250", gfx1250_matrices, &wide_banks, .wave_size = 32, .compute_units = 256, .dies = 1,
      .lds_bytes = 163840, .unit_lds_bytes = 327680, .simd_registers = 1024, .register_granule = 16,
-     .fewest_waves = 4, .wave_slots = 16, .code_object_version = 5, .transcendental_slots = 1,
-     .converts_bf16 = true},
+     .fewest_waves = 4, .has_signed_offsets = true, .wave_slots = 16, .code_object_version = 5,
+     .transcendental_slots = 1, .converts_bf16 = true},
 };
 
 const char *attn_target_name(size_t index) {

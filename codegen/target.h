@@ -48,6 +48,7 @@ typedef struct Target {
   int direct_load_bytes; // the widest load straight into LDS
   bool has_memory_modes; // sramecc and xnack
   bool has_accumulation_registers;
+  bool has_signed_offsets; // in a lane's 32 bits beside a scalar base
   bool preloads_arguments; // the first ones arrive in registers
   bool overlaps_matrix;    // vector instructions run beside matrix ones
   bool has_transposing_read;

@@ -40,6 +40,7 @@ static Sheet operand_sheet(const Share *share, int side, int pair) {
   const Problem *problem = share->backward->problem;
   const Storage *storages[2][2] = {{problem->q, share->backward->gradient},
                                    {problem->k, problem->v}};
+  // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): a side is 0 or 1.
   return side_sheet(share, side, storages[side][pair]);
 }
 

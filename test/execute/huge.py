@@ -71,7 +71,8 @@ CASES = [
     far_tokens(2**22, False),
     far_tokens(2**26, True),
 ]
-for target, cases in deal(CASES, 1):
+# Its 32-bit offsets are signed, so gfx1250 always takes the cache of just 4 GiB.
+for target, cases in [*deal(CASES, 1), ("gfx1250", [CASES[4]])]:
     for arguments, lines, options, inputs, strides, k, v in cases:
         text = f"""func.func @f(%q: tensor<1x2x1x64xf16>, {arguments}) {{
           {lines}
