@@ -153,16 +153,14 @@ void row_spans(Kernel *k, const KeySet *set, Span *spans) {
   }
 }
 
-static bool varies_by_head(const Forward *forward, const Expr *bound) {
-  return expr_reads(bound, SCORE_HEAD) && !expr_equals(forward->packed_heads, 1);
-}
-
-static bool varies_by_row(const Forward *forward, const Expr *bound) {
-  return expr_reads(bound, SCORE_QUERY) || varies_by_head(forward, bound);
+// The index variables that differ from one row of a block to another, as bits.
+static uint32_t row_indices(bool spans_heads) {
+  return 1U << SCORE_QUERY | (spans_heads ? 1U << SCORE_HEAD : 0);
 }
 
 static bool range_varies(const Forward *forward, const KeySet *set, int n) {
-  return varies_by_row(forward, set->begin[n]) || varies_by_row(forward, set->end[n]);
+  return (set->begin[n]->indices | set->end[n]->indices) &
+         row_indices(!expr_equals(forward->packed_heads, 1));
 }
 
 Span empty_span(Kernel *k) {
@@ -293,7 +291,7 @@ bool keys_may_have_holes(const Problem *problem, const KeySet *set, bool spans_h
     if (op->kind == OP_MASK && op->operand_count > 0 && op->attr.mask->names)
       return true;
   }
-  uint32_t heads = spans_heads ? 1U << SCORE_HEAD : 0, rows = heads | 1U << SCORE_QUERY;
+  uint32_t rows = row_indices(spans_heads), heads = rows & 1U << SCORE_HEAD;
   for (int n = 0; n < set->count; n++) {
     const Expr *begin = set->begin[n], *end = set->end[n];
     bool shares_an_end = !(begin->indices & rows) || !(end->indices & rows);

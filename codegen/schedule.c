@@ -235,7 +235,7 @@ static bool settle(const Compilation *compilation, Forward *forward) {
   return true;
 }
 
-static bool bounds_read(const KeySet *set, int index) {
+bool bounds_read(const KeySet *set, int index) {
   for (int n = 0; n < set->count; n++)
     if (expr_reads(set->begin[n], index) || expr_reads(set->end[n], index))
       return true;

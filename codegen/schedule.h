@@ -57,6 +57,8 @@ typedef struct Forward {
   int partial_width;
 } Forward;
 
+bool bounds_read(const KeySet *set, int index);
+
 bool problem_describe(Program *program, const Op *op, Problem *problem);
 const Expr *packed_block_count(ExprPool *pool, const Problem *problem, const Expr *rows,
                                int block_rows);

@@ -156,10 +156,8 @@ static Span meet(const Share *share, Span hull, const KeySet *set, Val applies) 
 static Span scan_queries(const Share *share) {
   Kernel *k = share->tiling->k;
   const Problem *problem = share->backward->problem;
-  bool has_fills = isfinite(problem->weak_fill), by_head = has_fills;
-  for (int n = 0; n < problem->visible.count; n++)
-    by_head |= expr_reads(problem->visible.begin[n], SCORE_HEAD) ||
-               expr_reads(problem->visible.end[n], SCORE_HEAD);
+  bool has_fills = isfinite(problem->weak_fill),
+       by_head = has_fills || bounds_read(&problem->visible, SCORE_HEAD);
   Span queries = {int32(k, 0), share->counts[ATTENTION_Q]}, hull = empty_span(k);
   if (share->role->side == ATTENTION_Q)
     queries = (Span){share->first_row,
