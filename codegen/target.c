@@ -86,7 +86,7 @@ static const Banks wide_banks = {256, 128, wide_phase};
 static const Target targets[] = {
     {"gfx90a", cdna2_matrices, &crossed_banks, CDNA, .compute_units = 110, .dies = 1,
      .lds_bytes = 65536, .unit_lds_bytes = 65536, .direct_load_bytes = 4,
-     .transcendental_slots = 4},
+     .transcendental_slots = 4, .flushes_f16_subnormals = true},
     {"gfx942", cdna2_matrices, &crossed_banks, CDNA, .compute_units = 304,
      .preloads_arguments = true, .dies = 8, .lds_bytes = 65536, .unit_lds_bytes = 65536,
      .direct_load_bytes = 4, .transcendental_slots = 4},

@@ -53,6 +53,7 @@ typedef struct Target {
   bool overlaps_matrix;    // vector instructions run beside matrix ones
   bool has_transposing_read;
   bool converts_bf16;
+  bool flushes_f16_subnormals; // its matrix instructions read them as 0
 } Target;
 
 enum { SIMDS_PER_UNIT = 4 };
