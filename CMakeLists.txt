@@ -3,6 +3,7 @@ project(attn VERSION 0.1.0 DESCRIPTION "Compiles attention graphs to AMDGPU code
         LANGUAGES C)
 
 option(ATTN_RUNTIME_ONLY "Build only libattn-runtime, which needs no LLVM" OFF)
+option(ATTN_SHARED_LLVM "Link the shared libLLVM, and not a private copy" OFF)
 option(ATTN_BUILD_TESTS "Build what the tests need" ${PROJECT_IS_TOP_LEVEL})
 option(ATTN_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 option(ATTN_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})

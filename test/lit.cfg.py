@@ -36,6 +36,7 @@ features = {
     "corpus": os.path.isdir(corpus),
     "long": lit_config.params.get("long"),
     "sanitizers": config.sanitizers,
+    "shared-llvm": config.shared_llvm,
     "triton": python_has("triton"),
     "torch": python_has("torch"),
     "torch-mlir": python_has("torch_mlir") and python_has("transformers"),

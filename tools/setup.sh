@@ -22,6 +22,10 @@ is_debian_12() {
   grep -qsx ID=debian /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
 }
 
+has_library() {
+  test -e "$("${CC:-cc}" -print-file-name="lib$1.so")"
+}
+
 need_for_building() {
   need cmake command -v cmake
   need ninja-build command -v ninja
@@ -29,6 +33,10 @@ need_for_building() {
   need libc6-dev test -e /usr/include/stdio.h
   need llvm-22-dev test -e "$llvm_prefix/include/llvm-c/Core.h"
   need lld-22 test -x "$llvm_bin/ld.lld"
+  # LLVM's archives need these.
+  need libstdc++-12-dev has_library stdc++
+  need zlib1g-dev has_library z
+  need libzstd-dev has_library zstd
 }
 
 need_for_checking() {
