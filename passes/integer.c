@@ -34,6 +34,10 @@ static const Expr *toward_zero(ExprPool *pool, const Expr *a, const Expr *b) {
 }
 
 static const Expr *truncated_quotient(ExprPool *pool, const Expr *a, const Expr *b) {
+  // Any divisor beyond the dividend gives 0. A small one keeps a bound, quotient times divisor, in
+  // range.
+  if (is_within(a, INT32_MAX))
+    b = held_within(pool, b, INT64_C(1) << 31);
   if (b->min >= 1)
     return a->min > INT64_MIN ? toward_zero(pool, a, b) : NULL;
   if (!is_within(a, FAR - 1))

@@ -133,6 +133,9 @@ static const Expr *op_expr(const Predicates *p, const Op *op, const Integer *con
     return in_type(p, op, op->attr.expr);
   if (op->kind == OP_DIV && value_is_float(op->results))
     return NULL;
+  // A quotient has a case for each sign of each operand, and a clip's range rules most of them out.
+  for (int k = 0; op->kind == OP_DIV && k < op->operand_count; k++)
+    x[k] = with_clips(p, x[k]);
   return in_type(p, op, integer_op_expr(p->pool, op, x));
 }
 
