@@ -3,6 +3,7 @@
 # RUN: %python %s --seed=20675 --graphs=1 --draws=2 --directory=%t
 # The size of a chunk is a clipped i64.
 # RUN: %python %s --seed=11118 --graphs=1 --draws=8 --directory=%t
+# RUN: %if long %{ %python %s --seed=10000 --graphs=1250 --draws=8 --directory=%t %}
 # RUN: %if long %{ %python %s --seed=20000 --graphs=1250 --draws=8 --directory=%t %}
 """Checks random masks against brute force: their bounds, their names, and the kernel's result."""
 
