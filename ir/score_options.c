@@ -32,11 +32,15 @@ static Value *load_each(Builder *region, Value *list, int variable, const char *
              : NULL;
 }
 
+Value *build_key_length(Builder *region, Value *key_lengths) {
+  return load_each(region, key_lengths, SCORE_BATCH,
+                   "'key_lengths' needs an element for each sequence");
+}
+
 bool build_score_options(Builder *region, const ScoreOptions *options, Value *yields[2]) {
   Value *length = NULL;
   if (options->key_lengths) {
-    length = load_each(region, options->key_lengths, SCORE_BATCH,
-                       "'key_lengths' needs an element for each sequence");
+    length = build_key_length(region, options->key_lengths);
     Value *key = region->block->arguments.items[SCORE_KEY];
     if (length && length->type->element == ELEMENT_I64)
       key = build_cast(region, key, ELEMENT_I64);

@@ -13,6 +13,8 @@ typedef struct ScoreOptions {
 // `region` is the builder that begin_attention() gave.
 Value *build_default_scale(Builder *region);
 Value *build_as_f32(Builder *b, Value *x);
+// The sequence's element of `key_lengths`, which is of i32 or i64.
+Value *build_key_length(Builder *region, Value *key_lengths);
 // Masks yields[0], and sets yields[1] if there are sinks.
 bool build_score_options(Builder *region, const ScoreOptions *options, Value *yields[2]);
 

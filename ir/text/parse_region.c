@@ -138,8 +138,12 @@ static Value *parse_list_value(Parser *p, const char *what) {
 }
 
 static bool parse_lengths(Parser *p, void *data) {
-  return (((AttentionOptions *)data)->score.key_lengths =
-              parse_list_value(p, "a tensor with one length for each sequence")) != NULL;
+  Lexer start = p->lexer;
+  const Value *lengths = ((AttentionOptions *)data)->score.key_lengths =
+      parse_list_value(p, "a tensor with one length for each sequence");
+  return lengths &&
+         (lengths->type->element == ELEMENT_I32 || lengths->type->element == ELEMENT_I64 ||
+          expected(&start, "i32 or i64 lengths"));
 }
 
 static bool parse_sinks(Parser *p, void *data) {
@@ -191,11 +195,27 @@ static Value *build_given_scale(Parser *p, const Lexer *written) {
   return scale;
 }
 
-static bool parse_score_region(Parser *p, const Op *op, const Expr *const *indices, Yield *yield) {
+// The sequence's length stands for its number of keys, as it does in a bottom-right mask. It is
+// held within the i32 that the region counts in.
+static bool bind_key_count(Builder *b, Value *key_lengths, Symbol *symbol) {
+  ExprPool *pool = b->function->module->exprs;
+  const Value *length = build_key_length(b, key_lengths);
+  if (!length)
+    return false;
+  symbol->index = expr_clamp(pool, expr_load(pool, key_lengths, length->op->attr.load.indices),
+                             expr_constant(pool, INT32_MIN), expr_constant(pool, INT32_MAX));
+  return (symbol->values = build_index(b, ELEMENT_I32, symbol->index)) != NULL;
+}
+
+static bool parse_score_region(Parser *p, const Op *op, Value *key_lengths, Yield *yield) {
+  const Expr *indices[SCORE_INDEX_COUNT];
+  attention_indices(p->module, op, indices);
   Symbol symbols[1 + SCORE_INDEX_COUNT] = {{.values = yield->values[0], .count = 1}};
   for (int k = 0; k < SCORE_INDEX_COUNT; k++)
     symbols[k + 1] =
         (Symbol){.values = op->region->arguments.items[k], .count = 1, .index = indices[k]};
+  if (key_lengths && !bind_key_count(&p->builder, key_lengths, &symbols[1 + SCORE_KEY_COUNT]))
+    return false;
   return parse_binders(p, symbols, 1, COUNT_OF(symbols)) && parse_body(p, ELEMENT_F32, yield);
 }
 
@@ -237,8 +257,6 @@ Value *parse_attention(Parser *p, Statement *s) {
   Op *op = parse_attention_head(p, s, &options) ? begin_attention(&outer, &options.parts, b) : NULL;
   if (!op)
     return NULL;
-  const Expr *indices[SCORE_INDEX_COUNT];
-  attention_indices(p->module, op, indices);
   bool has_region = *p->lexer.at == '(';
   Yield yield = {{op->region->arguments.items[SCORE_ARGUMENT]}, 1};
   if (options.scale.at || !has_region) {
@@ -246,7 +264,7 @@ Value *parse_attention(Parser *p, Statement *s) {
     if (!(yield.values[0] = build_binary(b, OP_MUL, yield.values[0], scale)))
       return NULL;
   }
-  if ((has_region && !parse_score_region(p, op, indices, &yield)) ||
+  if ((has_region && !parse_score_region(p, op, options.score.key_lengths, &yield)) ||
       !apply_options(p, op, &options.score, &yield))
     return NULL;
   return close_region(p, &outer, op, &yield);
