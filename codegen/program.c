@@ -67,6 +67,16 @@ bool program_keeps_within(const Program *program, const Expr *e, int64_t low, in
   return is_above && is_below;
 }
 
+bool program_keeps_multiple(const Program *program, const Expr *e, int64_t unit) {
+  bool is_multiple = e->multiple_of % unit == 0;
+  for (size_t k = 0; k < program->requirements.count; k++) {
+    const Expr *zero = program->requirements.items[k].zero;
+    is_multiple |= zero->kind == EXPR_MOD && zero->operands[0] == e &&
+                   expr_is_constant(zero->operands[1]) && zero->operands[1]->number % unit == 0;
+  }
+  return is_multiple;
+}
+
 // Lets the operand of a reshape or transpose be written straight to where the result lies.
 static const Storage *storage_behind(Program *program, const Op *view, const Storage *result) {
   ExprPool *pool = program->exprs;

@@ -71,6 +71,8 @@ void program_add_launch(Program *program, Launch launch);
 
 // Whether a formula lies in [low, high] at every launch that the requirements allow.
 bool program_keeps_within(const Program *program, const Expr *e, int64_t low, int64_t high);
+// Whether it is a multiple of `unit` at every such launch.
+bool program_keeps_multiple(const Program *program, const Expr *e, int64_t unit);
 
 // The offset of an element, with each index clamped into its axis.
 const Expr *storage_offset(ExprPool *pool, const Storage *storage, const Expr *const *indices);

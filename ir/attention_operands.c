@@ -35,7 +35,10 @@ int attention_list_operands(const AttentionParts *parts, Value **list, Attention
 
 AttentionParts attention_parts(const Op *op) {
   Value *const *x = op->operands;
-  AttentionParts parts = {.q = x[ATTENTION_Q], .k = x[ATTENTION_K], .v = x[ATTENTION_V]};
+  AttentionParts parts = {.q = x[ATTENTION_Q],
+                          .k = x[ATTENTION_K],
+                          .v = x[ATTENTION_V],
+                          .gradient_options = op->attr.attention.gradient_options};
   for (int n = 0; n < OPTIONAL_OPERAND_COUNT; n++)
     if (optional_operand_position(op, n))
       *(Value **)((char *)&parts + operands[n].value) = x[optional_operand_position(op, n)];
@@ -78,12 +81,17 @@ const char *training_operands_fault(Function *function, const AttentionParts *pa
   if (parts->seed && (parts->seed->type->rank != 1 || parts->seed->type->element != ELEMENT_I64 ||
                       !expr_equals(parts->seed->type->dims[0], 2)))
     return "needs 'seed' as tensor<2xi64>: the seed and the offset";
+  GradientOptions options = parts->gradient_options;
+  if (!parts->gradient && (options.stage || options.is_deterministic))
+    return "takes no 'stage' or 'deterministic': those belong to attn.attention_grad";
   if (!parts->gradient)
     return parts->output || parts->lse || parts->bias
                ? "takes no 'output', 'lse' or 'bias': those belong to attn.attention_grad"
                : NULL;
   if (!parts->output != !parts->lse)
     return "needs 'output' and 'lse' together";
+  if (options.stage && !parts->output)
+    return "needs 'output' and 'lse' with a 'stage'";
   if (parts->bias &&
       (!parts->bias->type->rank || !element_info[parts->bias->type->element].is_float))
     return "needs 'bias' as a tensor of floats";

@@ -99,11 +99,11 @@ Op *begin_attention(Builder *b, const AttentionParts *parts, Builder *inner) {
       !check_training_operands(b, kind, parts))
     return NULL;
   Value *operands[MAX_ATTENTION_OPERANDS];
-  Attention positions;
-  int count = attention_list_operands(parts, operands, &positions);
+  Attention attributes = {.gradient_options = parts->gradient_options};
+  int count = attention_list_operands(parts, operands, &attributes);
   int results = parts->gradient ? GRADIENT_BIAS + (parts->bias != NULL) : 1 + parts->has_lse;
   Op *op = op_create(b, kind, operands, count, results);
-  op->attr.attention = positions;
+  op->attr.attention = attributes;
   for (int k = 0; k < results; k++)
     if (!(op->results[k].type = attention_result_type(b, parts, k)))
       return NULL;

@@ -72,6 +72,7 @@ typedef struct AttentionParts {
   // Optional, as in Attention. With `gradient`, the op is an attention_grad.
   Value *query_starts, *key_starts, *dropout, *seed, *gradient, *output, *lse, *bias;
   const Element *gradient_elements; // of its results, or NULL for those of its operands
+  GradientOptions gradient_options;
   Element element;
   bool has_lse;
   Element lse_element;

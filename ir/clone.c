@@ -143,7 +143,6 @@ static void clone_function(Cloner *c, const Function *function) {
     if (next < copy->requirements.count)
       copy->requirements.items[next].is_implied = requirement.is_implied;
   }
-  copy->variant = function->variant;
   copy->value_count = function->value_count;
   copy->has_equal_sizes = function->has_equal_sizes;
   copy->is_complete = function->is_complete;

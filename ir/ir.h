@@ -138,6 +138,21 @@ enum {
 
 enum { ATTENTION_Q, ATTENTION_K, ATTENTION_V, GRADIENT_BIAS, MAX_OP_RESULTS };
 
+// The launches of a gradient, in order. They pass their results on through the workspace.
+typedef enum Stage {
+  ALL_STAGES,
+  STAGE_PREPROCESS,  // each row's dO . O
+  STAGE_MAIN,        // dK, dV, and dQ in f32
+  STAGE_POSTPROCESS, // rounds dQ to its type
+  STAGE_COUNT
+} Stage;
+
+// How an attention_grad is compiled. The interpreter gives the whole gradient regardless.
+typedef struct GradientOptions {
+  Stage stage;           // the only one to launch
+  bool is_deterministic; // even without the compiler's option
+} GradientOptions;
+
 // softmax(region(Q K^T)) V for Q [B, H, Sq, D], K [B, Hkv, Sk, D] and V [B, Hkv, Sk, Dv] of one
 // element type; head h reads KV head h / (H / Hkv). The results, each of any float type, are
 // O [B, H, Sq, Dv] and optionally the log-sum-exp [B, H, Sq, 1].
@@ -164,6 +179,7 @@ typedef struct Attention {
   int query_starts, key_starts;
   int dropout, seed;
   int gradient, output, lse, bias;
+  GradientOptions gradient_options;
 } Attention;
 
 typedef enum MaskName {
@@ -252,17 +268,6 @@ typedef struct Layout {
   const Expr *const *strides;
 } Layout;
 
-typedef enum Stage { ALL_STAGES, STAGE_OGRAD_DOT_O, STAGE_DQDKDV, STAGE_CONVERT_DQ } Stage;
-
-// How a named variant's gradient is compiled. Zero for any other function.
-typedef struct Variant {
-  Stage stage;
-  bool is_deterministic;
-  bool is_unpadded; // it requires both lengths to be multiples of UNPADDED_TOKENS
-} Variant;
-
-enum { UNPADDED_TOKENS = 128 };
-
 typedef struct AttnModule Module;
 
 typedef struct AttnFunction {
@@ -275,7 +280,6 @@ typedef struct AttnFunction {
   VECTOR(Requirement) requirements;
   Table required;      // the requirements' expressions
   struct Draft *draft; // while the public API builds it
-  Variant variant;
   uint32_t value_count;
   bool
       is_in_pass; // a builder that meets a limit then leaves through the guard, and returns no NULL

@@ -1,5 +1,6 @@
 // Composable Kernel's named backward kernels, each a graph that is written out from its name.
 #include "ir/api.h"
+#include "ir/text/printer.h"
 
 #include <attn/variants.h>
 
@@ -19,7 +20,9 @@ enum {
   ANY_MASK = CMASK | CMASK_BR | SWA,
 };
 
-// Each list ends with NULL. Features are in the order of their bits.
+enum { UNPADDED_TOKENS = 128 };
+
+// Each list ends with NULL. Stages are in the order of their launches, and features of their bits.
 static const char *const stages[] = {"ograd_dot_o", "dqdkdv", "convert_dq", NULL};
 static const char *const types[] = {"fp16", "bf16", NULL};
 static const char *const modes[] = {"batch", "group", NULL};
@@ -215,8 +218,9 @@ static void write_body(Text *text, const Request *r) {
         *side, UNPADDED_TOKENS, UNPADDED_TOKENS);
   text_format(text,
               "%s = attn.attention_grad %%q, %%k, %%v, %%do {output = %%o, lse = %%lse, scale = "
-              "%%scale%s%s%s}",
-              results,
+              "%%scale, stage = %s%s%s%s%s}",
+              results, stage_names[STAGE_PREPROCESS + r->stage],
+              r->features & DET ? ", deterministic = true" : "",
               r->is_group ? ", query_starts = %query_starts, key_starts = %key_starts" : "",
               r->features & DROPOUT ? ", dropout = %dropout, seed = %seed" : "",
               r->features & DBIAS ? ", bias = %bias" : "");
@@ -232,12 +236,8 @@ static bool create(Arena *scratch, void *data) {
   Text text = {.arena = scratch};
   write_signature(&text, r);
   write_body(&text, r);
-  if (!(r->module = attn_module_parse(r->context, r->name, text.data, text.size)))
-    return false;
-  r->module->functions.items[0]->variant = (Variant){.stage = (Stage)(STAGE_OGRAD_DOT_O + r->stage),
-                                                     .is_deterministic = r->features & DET,
-                                                     .is_unpadded = r->features & NOPAD};
-  return true;
+  r->module = attn_module_parse(r->context, r->name, text.data, text.size);
+  return r->module != NULL;
 }
 
 AttnModule *attn_variant_create(AttnContext *context, const char *name) {

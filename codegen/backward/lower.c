@@ -64,8 +64,8 @@ static void choose_roles(const Program *program, Backward *backward) {
   backward->step = padded_depth(&f, padded_rows(&f, 1));
   if (f.matrix->size == 32 && widest <= 64)
     backward->step *= 2;
-  bool is_deterministic =
-      program->compilation->options.deterministic || program->function->variant.is_deterministic;
+  bool is_deterministic = program->compilation->options.deterministic ||
+                          problem->op->attr.attention.gradient_options.is_deterministic;
   Role keys = {.side = ATTENTION_K,
                .wants = {true, true},
                .adds_to_dq =
@@ -138,11 +138,11 @@ static void add_launches(Program *program, const Backward *backward) {
   int rows = BACKWARD_THREADS / program->compilation->target->wave_size * ROWS_PER_WAVE;
   const Expr *grid = expr_ceil_div(pool, type_element_count(pool, backward->means->type),
                                    expr_constant(pool, rows));
-  Launch stages[] = {[STAGE_OGRAD_DOT_O] = {.grid = grid, .emit = emit_ograd_dot_o},
-                     [STAGE_DQDKDV] = main_launch(program, backward),
-                     [STAGE_CONVERT_DQ] = {.grid = grid, .emit = emit_convert_dq}};
-  Stage only = program->function->variant.stage;
-  for (Stage stage = STAGE_OGRAD_DOT_O; stage <= STAGE_CONVERT_DQ; stage++) {
+  Launch stages[] = {[STAGE_PREPROCESS] = {.grid = grid, .emit = emit_ograd_dot_o},
+                     [STAGE_MAIN] = main_launch(program, backward),
+                     [STAGE_POSTPROCESS] = {.grid = grid, .emit = emit_convert_dq}};
+  Stage only = backward->problem->op->attr.attention.gradient_options.stage;
+  for (Stage stage = STAGE_PREPROCESS; stage < STAGE_COUNT; stage++) {
     stages[stage].op = backward->problem->op;
     stages[stage].threads = BACKWARD_THREADS;
     stages[stage].details = backward;

@@ -158,9 +158,8 @@ static Val is_at_edge(const Weigher *weigher, Val first) {
 // Without a mask or a ragged end, every step is full.
 static bool has_edges(const Kernel *k, const Backward *backward) {
   const Problem *problem = backward->problem;
-  bool is_whole = k->program->function->variant.is_unpadded ||
-                  (problem->queries->multiple_of % backward->step == 0 &&
-                   problem->keys->multiple_of % backward->rows == 0);
+  bool is_whole = program_keeps_multiple(k->program, problem->queries, backward->step) &&
+                  program_keeps_multiple(k->program, problem->keys, backward->rows);
   return !is_whole || !problem_sees_all(problem);
 }
 

@@ -172,6 +172,21 @@ static bool parse_dropout(Parser *p, void *data) {
   return (probability >= 0 && probability <= 1) || expected(&start, "a probability from 0 to 1");
 }
 
+static bool parse_stage(Parser *p, void *data) {
+  for (Stage stage = STAGE_PREPROCESS; stage < STAGE_COUNT; stage++)
+    if (accept_word(&p->lexer, stage_names[stage])) {
+      ((AttentionOptions *)data)->parts.gradient_options.stage = stage;
+      return true;
+    }
+  return expected(&p->lexer, "preprocess, main or postprocess");
+}
+
+static bool parse_deterministic(Parser *p, void *data) {
+  bool is_true = accept_word(&p->lexer, "true");
+  ((AttentionOptions *)data)->parts.gradient_options.is_deterministic = is_true;
+  return is_true || accept_word(&p->lexer, "false") || expected(&p->lexer, "true or false");
+}
+
 static const Option attention_options[] = {
     {"scale", parse_scale},
     {"mask", parse_mask_string},
@@ -184,6 +199,8 @@ static const Option attention_options[] = {
     {"output", parse_output},
     {"lse", parse_lse},
     {"bias", parse_bias},
+    {"stage", parse_stage},
+    {"deterministic", parse_deterministic},
 };
 
 static Value *build_given_scale(Parser *p, const Lexer *written) {

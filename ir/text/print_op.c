@@ -12,6 +12,9 @@ const char *const reduction_names[] = {
     [REDUCE_MAX] = "max", [REDUCE_LOGSUMEXP] = "logsumexp",
 };
 
+const char *const stage_names[STAGE_COUNT] = {
+    [STAGE_PREPROCESS] = "preprocess", [STAGE_MAIN] = "main", [STAGE_POSTPROCESS] = "postprocess"};
+
 // A longer constant is written in hex.
 enum { MAX_LISTED_ELEMENTS = 256 };
 
@@ -194,6 +197,11 @@ static void print_attention(Printer *p, const Op *op) {
     text_format(p->text, "%s%s = ", printed++ ? ", " : " {", optional_operand_name(n));
     print_value(p, op->operands[position]);
   }
+  GradientOptions options = op->attr.attention.gradient_options;
+  if (options.stage)
+    text_format(p->text, "%sstage = %s", printed++ ? ", " : " {", stage_names[options.stage]);
+  if (options.is_deterministic)
+    text_format(p->text, "%sdeterministic = true", printed++ ? ", " : " {");
   print_words(p, printed ? "}" : "");
 }
 

@@ -8,6 +8,7 @@ enum { MASK_NAME_COUNT = 3 };
 
 extern const char *const mask_names[MASK_NAME_COUNT]; // by the position of a MaskName's bit
 extern const char *const reduction_names[];           // by Reduction
+extern const char *const stage_names[STAGE_COUNT];
 
 typedef struct ValueName {
   const char *word; // of an argument, whose number follows it unless negative

@@ -162,7 +162,7 @@ def check_group_bias():
     name = "fmha_bwd_dqdkdv_fp16_d64_group_ebias_dbias"
     arrays = arguments_of(Case(**GROUP), ())
     bias = np.zeros((1, 2, 60, 150), np.float16)
-    graph = emit(name, "gfx942", "ir").decode()
+    graph = emit(name, "gfx942", "ir").decode().replace(", stage = main", "")
     dbias = run(graph, [*arrays, bias], 4, "--device=emu", "--check")[3]
     assert dbias[:, :, :41, :145].any(-2).all() and not dbias[:, :, :41, 145:].any()
     assert dbias[:, :, 41:, :20].any(-2).all() and not dbias[:, :, 41:, 20:].any()

@@ -12,8 +12,8 @@ extern "C" {
 // The usual variants, and NULL past the last. Other valid names work too.
 ATTN_API const char *attn_variant_name(size_t index);
 
-// A module for a name such as "fmha_bwd_dqdkdv_fp16_d128_batch_cmask". Its one function is the
-// whole gradient, of which attn_compile() builds only the stage that is named. Returns NULL after
+// A module for a name such as "fmha_bwd_dqdkdv_fp16_d128_batch_cmask". Its one function is a
+// gradient of which attn_compile() builds only the stage that is named. Returns NULL after
 // reporting what is wrong with the name.
 ATTN_API AttnModule *attn_variant_create(AttnContext *context, const char *name);
 
