@@ -2,6 +2,7 @@
 #include "codegen/backend.h"
 
 #include "codegen/emit.h"
+#include "codegen/errata.h"
 #include "codegen/interleave.h"
 #include "runtime/plan.h"
 
@@ -25,7 +26,8 @@ static const char pipeline[] =
 typedef struct Backend {
   const Compilation *compilation;
   AttnEmit emit;
-  Text *output;
+  Text *output;               // or NULL, to measure only
+  const Resources *resources; // once there is an object
   LLVMContextRef context;
   LLVMModuleRef module;
   LLVMBuilderRef builder;
@@ -58,10 +60,23 @@ static void on_diagnostic(LLVMDiagnosticInfoRef info, void *data) {
 }
 
 static void create_module(Backend *backend) {
+  LLVMDisposeModule(backend->module);
+  backend->module = LLVMModuleCreateWithNameInContext("attn", backend->context);
+  LLVMSetTarget(backend->module, triple);
+  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(backend->machine);
+  LLVMSetModuleDataLayout(backend->module, layout);
+  LLVMDisposeTargetData(layout);
+  static const char flag[] = "amdhsa_code_object_version";
+  Val version = LLVMConstInt(LLVMInt32TypeInContext(backend->context),
+                             100ULL * backend->compilation->target->code_object_version, false);
+  LLVMAddModuleFlag(backend->module, LLVMModuleFlagBehaviorError, flag, strlen(flag),
+                    LLVMValueAsMetadata(version));
+}
+
+static void start_llvm(Backend *backend) {
   const TargetId *id = &backend->compilation->id;
   backend->context = LLVMContextCreate();
   LLVMContextSetDiagnosticHandler(backend->context, on_diagnostic, backend);
-  backend->module = LLVMModuleCreateWithNameInContext("attn", backend->context);
   backend->builder = LLVMCreateBuilderInContext(backend->context);
   LLVMTargetRef target = NULL;
   char *message = NULL;
@@ -72,15 +87,7 @@ static void create_module(Backend *backend) {
   backend->machine =
       LLVMCreateTargetMachine(target, triple, id->target->name, id->features,
                               LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
-  LLVMSetTarget(backend->module, triple);
-  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(backend->machine);
-  LLVMSetModuleDataLayout(backend->module, layout);
-  LLVMDisposeTargetData(layout);
-  static const char flag[] = "amdhsa_code_object_version";
-  Val version = LLVMConstInt(LLVMInt32TypeInContext(backend->context),
-                             100ULL * id->target->code_object_version, false);
-  LLVMAddModuleFlag(backend->module, LLVMModuleFlagBehaviorError, flag, strlen(flag),
-                    LLVMValueAsMetadata(version));
+  create_module(backend);
 }
 
 static Kernel new_kernel(const Backend *backend, Arena *arena) {
@@ -147,57 +154,104 @@ static void embed_plan(Kernel *k, const Compilation *compilation) {
   LLVMSetSection(global, ATTN_PLAN_SECTION);
 }
 
-static void generate(Backend *backend) {
+static void run_machine(Backend *backend, LLVMCodeGenFileType type, Text *result) {
+  LLVMDisposeMemoryBuffer(backend->generated);
+  backend->generated = NULL;
+  char *message = NULL;
+  bool failed = LLVMTargetMachineEmitToMemoryBuffer(backend->machine, backend->module, type,
+                                                    &message, &backend->generated);
+  record_error(backend, failed, message);
+  if (!backend->error[0])
+    text_append(result, LLVMGetBufferStart(backend->generated),
+                LLVMGetBufferSize(backend->generated));
+}
+
+// The C API reaches the assembler only through a module's inline assembly. That module adds a
+// metadata note of its own, which lists no kernels.
+static void assemble(Backend *backend, const Text *assembly, Text *object) {
+  create_module(backend);
+  LLVMSetModuleInlineAsm2(backend->module, assembly->data, assembly->size);
+  run_machine(backend, LLVMObjectFile, object);
+  if (!backend->error[0])
+    keep_first_note(object->data);
+}
+
+// Makes the assembly or the object, whichever is wanted, or both where one leads to the other.
+static void generate(Backend *backend, Text *assembly, Text *object) {
+  if (backend->compilation->target->has_errata) {
+    Text unmended = {.arena = assembly->arena};
+    run_machine(backend, LLVMAssemblyFile, &unmended);
+    if (backend->error[0])
+      return;
+    errata_mend(assembly, unmended.data, unmended.size);
+    assemble(backend, assembly, object);
+  } else if (backend->emit == ATTN_EMIT_ASM) {
+    run_machine(backend, LLVMAssemblyFile, assembly);
+  } else {
+    run_machine(backend, LLVMObjectFile, object);
+  }
+}
+
+static bool write_output(Backend *backend, const Text *assembly, const Text *object) {
   if (backend->emit == ATTN_EMIT_LLVM) {
     backend->printed = LLVMPrintModuleToString(backend->module);
-    return;
+    text_append(backend->output, backend->printed, strlen(backend->printed));
+  } else if (backend->emit == ATTN_EMIT_ASM) {
+    text_append(backend->output, assembly->data, assembly->size);
+  } else {
+    if (!link_code_object(backend->compilation, object, &backend->linked))
+      return false;
+    text_append(backend->output, LLVMGetBufferStart(backend->linked),
+                LLVMGetBufferSize(backend->linked));
   }
-  char *message = NULL;
-  bool failed = LLVMTargetMachineEmitToMemoryBuffer(
-      backend->machine, backend->module,
-      backend->emit == ATTN_EMIT_HSACO ? LLVMObjectFile : LLVMAssemblyFile, &message,
-      &backend->generated);
-  record_error(backend, failed, message);
+  return true;
 }
 
 static bool run_backend(Arena *scratch, void *data) {
   Backend *backend = data;
   const Compilation *compilation = backend->compilation;
-  create_module(backend);
+  start_llvm(backend);
   Kernel k = new_kernel(backend, scratch);
   for (size_t n = 0; !backend->error[0] && n < compilation->programs.count; n++)
     emit_program(&k, compilation->programs.items[n]);
   if (!backend->error[0])
     optimize(backend, &k);
-  if (!backend->error[0]) {
+  if (!backend->error[0])
     embed_plan(&k, compilation);
-    generate(backend);
-  }
+  Text assembly = {.arena = scratch}, object = {.arena = scratch};
+  if (!backend->error[0] && backend->emit != ATTN_EMIT_LLVM)
+    generate(backend, &assembly, &object);
   if (backend->error[0])
     return report_error(compilation->module->context, (Location){0}, "%s", backend->error);
-  if (backend->printed) {
-    text_append(backend->output, backend->printed, strlen(backend->printed));
+  if (object.size)
+    backend->resources = resources_read(compilation, object.data);
+  if (!backend->output)
     return true;
-  }
-  if (backend->emit == ATTN_EMIT_HSACO &&
-      !link_code_object(compilation, backend->generated, &backend->linked))
-    return false;
-  LLVMMemoryBufferRef result = backend->linked ? backend->linked : backend->generated;
-  text_append(backend->output, LLVMGetBufferStart(result), LLVMGetBufferSize(result));
-  return true;
+  return (!backend->resources || resources_check(compilation, backend->resources)) &&
+         write_output(backend, &assembly, &object);
+}
+
+static bool run_and_release(Backend *backend) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, initialize_llvm);
+  bool succeeded = context_guard(backend->compilation->module->context, run_backend, backend);
+  LLVMDisposeMessage(backend->printed);
+  LLVMDisposeMemoryBuffer(backend->linked);
+  LLVMDisposeMemoryBuffer(backend->generated);
+  LLVMDisposeTargetMachine(backend->machine);
+  LLVMDisposeBuilder(backend->builder);
+  LLVMDisposeModule(backend->module);
+  LLVMContextDispose(backend->context);
+  return succeeded;
 }
 
 bool backend_emit(const Compilation *compilation, AttnEmit emit, Text *output) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, initialize_llvm);
-  Backend backend = {.compilation = compilation, .emit = emit, .output = output};
-  bool succeeded = context_guard(compilation->module->context, run_backend, &backend);
-  LLVMDisposeMessage(backend.printed);
-  LLVMDisposeMemoryBuffer(backend.linked);
-  LLVMDisposeMemoryBuffer(backend.generated);
-  LLVMDisposeTargetMachine(backend.machine);
-  LLVMDisposeBuilder(backend.builder);
-  LLVMDisposeModule(backend.module);
-  LLVMContextDispose(backend.context);
+  return run_and_release(&(Backend){.compilation = compilation, .emit = emit, .output = output});
+}
+
+bool backend_measure(const Compilation *compilation, const Resources **resources) {
+  Backend backend = {.compilation = compilation, .emit = ATTN_EMIT_HSACO};
+  bool succeeded = run_and_release(&backend);
+  *resources = backend.resources;
   return succeeded;
 }

@@ -43,10 +43,10 @@ static bool produce(const Compilation *compilation, AttnEmit emit, Text *output)
   }
   if (emit != ATTN_EMIT_EXPLAIN)
     return backend_emit(compilation, emit, output);
-  Text assembly = {.arena = compilation->arena};
-  if (!backend_emit(compilation, ATTN_EMIT_ASM, &assembly))
+  const Resources *resources = NULL;
+  if (!backend_measure(compilation, &resources))
     return false;
-  explain(output, compilation, assembly.data);
+  explain(output, compilation, resources);
   return true;
 }
 

@@ -1,6 +1,8 @@
 // A kernel's function, its arguments, and the memory behind them.
 #include "codegen/emit.h"
 
+#include "codegen/errata.h"
+
 #include <string.h>
 
 enum { BUFFER_ALIGNMENT = 16, MAX_PRELOADED = 7 };
@@ -27,21 +29,35 @@ static LLVMTypeRef kernel_type(Kernel *k) {
   return LLVMFunctionType(k->none, types, count, false);
 }
 
+static void remove_feature(Kernel *k, const char *name) {
+  const char *features = k->program->compilation->id.features;
+  set_attribute(k, "target-features",
+                arena_format(k->arena, "%s%s-%s", features, *features ? "," : "", name));
+}
+
+static void set_limits(Kernel *k, const Launch *launch) {
+  const Target *target = k->target;
+  int fewest = target->has_errata ? target->simd_registers / target->max_registers : 0;
+  int waves = launch->waves_per_simd > fewest ? launch->waves_per_simd : fewest;
+  if (waves)
+    set_attribute(k, "amdgpu-waves-per-eu",
+                  arena_format(k->arena, launch->waves_per_simd ? "%d,%d" : "%d", waves, waves));
+  if (target->has_errata) {
+    // LLVM drops the request above where LDS leaves room for fewer waves.
+    remove_feature(k, "1024-addressable-vgprs");
+    set_attribute(k, "amdgpu-num-sgpr", arena_format(k->arena, "%d", ERRATA_FIRST_SCALAR));
+  } else if (target->overlaps_matrix) {
+    // Packed f32 instructions cannot run beside a matrix instruction.
+    remove_feature(k, "packed-fp32-ops");
+  }
+}
+
 void kernel_begin(Kernel *k, const Launch *launch) {
   k->function = LLVMAddFunction(k->module, launch->name, kernel_type(k));
   LLVMSetFunctionCallConv(k->function, LLVMAMDGPUKERNELCallConv);
   set_attribute(k, "amdgpu-flat-work-group-size",
                 arena_format(k->arena, "%d,%d", launch->threads, launch->threads));
-  int fewest = k->target->fewest_waves;
-  int waves = launch->waves_per_simd > fewest ? launch->waves_per_simd : fewest;
-  if (waves)
-    set_attribute(k, "amdgpu-waves-per-eu",
-                  arena_format(k->arena, launch->waves_per_simd ? "%d,%d" : "%d", waves, waves));
-  // Packed f32 instructions cannot run beside a matrix instruction.
-  const char *features = k->program->compilation->id.features;
-  if (k->target->overlaps_matrix)
-    set_attribute(k, "target-features",
-                  arena_format(k->arena, "%s%s-packed-fp32-ops", features, *features ? "," : ""));
+  set_limits(k, launch);
   // LLVM takes as many as fit, and keeps a prologue for firmware that does not preload.
   unsigned in_register = LLVMGetEnumAttributeKindForName("inreg", strlen("inreg"));
   for (unsigned n = 0;

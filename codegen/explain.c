@@ -5,8 +5,6 @@
 #include "passes/bounds.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum {
   PICTURE_ROWS = 16,
@@ -98,28 +96,17 @@ static void draw_tiles(Text *text, const Program *program, const Forward *forwar
   }
 }
 
-// The metadata lists the kernels in order, and each one's fields by name.
-static int next_field(const char **cursor, const char *name) {
-  const char *found = strstr(*cursor, name);
-  if (!found)
-    return 0;
-  *cursor = found + strlen(name);
-  return (int)strtol(*cursor, NULL, 10);
-}
-
 static void describe_launch(Text *text, const Target *target, const Launch *launch,
-                            const char **metadata) {
-  int lds = next_field(metadata, " .group_segment_fixed_size:");
-  int scalars = next_field(metadata, " .sgpr_count:");
-  int vectors = next_field(metadata, " .vgpr_count:");
-  int spills = next_field(metadata, " .vgpr_spill_count:");
+                            const Resources *resources) {
+  int vectors = resources->vector_registers, lds = resources->lds_bytes;
   text_format(text, "  kernel %s: ", launch->name);
   if (expr_is_constant(launch->grid))
     text_format(text, "%" PRId64 " x ", launch->grid->number);
   text_format(text,
               "%d threads, %d vector and %d scalar registers, %d spilled, %d bytes of LDS, "
               "occupancy %d waves a SIMD\n",
-              launch->threads, vectors, scalars, spills, lds,
+              launch->threads, vectors, resources->scalar_registers, resources->spilled_registers,
+              lds,
               target_waves_per_simd(target, vectors, lds, launch->threads / target->wave_size));
   if (launch->emit == emit_dqdkdv)
     backward_explain(text, launch->details);
@@ -149,15 +136,14 @@ static void describe_op(Text *text, const Program *program, const Launch *launch
     draw_tiles(text, program, launch->details);
 }
 
-void explain(Text *text, const Compilation *compilation, const char *assembly) {
-  next_field(&assembly, "\namdhsa.kernels:");
+void explain(Text *text, const Compilation *compilation, const Resources *resources) {
   for (size_t p = 0; p < compilation->programs.count; p++) {
     const Program *program = compilation->programs.items[p];
     for (size_t n = 0; n < program->launches.count; n++) {
       const Launch *launch = &program->launches.items[n];
       if (n == 0 || launch->op != launch[-1].op)
         describe_op(text, program, launch);
-      describe_launch(text, compilation->target, launch, &assembly);
+      describe_launch(text, compilation->target, launch, resources++);
     }
   }
 }

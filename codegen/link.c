@@ -27,11 +27,11 @@ static bool fail(Link *link, const char *action, const char *subject, int error)
   return false;
 }
 
-static bool write_object(Link *link, LLVMMemoryBufferRef object) {
+static bool write_object(Link *link, const Text *object) {
   FILE *file = fopen(link->object, "wbe");
   if (!file)
     return fail(link, "write", link->object, errno);
-  bool written = fwrite(LLVMGetBufferStart(object), LLVMGetBufferSize(object), 1, file) == 1;
+  bool written = fwrite(object->data, object->size, 1, file) == 1;
   return (fclose(file) == 0 && written) || fail(link, "write", link->object, errno);
 }
 
@@ -84,7 +84,7 @@ static bool read_output(Link *link, LLVMMemoryBufferRef *linked) {
   return false;
 }
 
-bool link_code_object(const Compilation *compilation, LLVMMemoryBufferRef object,
+bool link_code_object(const Compilation *compilation, const Text *object,
                       LLVMMemoryBufferRef *linked) {
   Arena *arena = compilation->arena;
   const char *temporary = getenv("TMPDIR");

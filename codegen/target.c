@@ -76,17 +76,17 @@ static const Banks wide_banks = {256, 128, wide_phase};
 #define CDNA                                                                                       \
   .wave_size = 64, .simd_registers = 512, .register_granule = 8, .wave_slots = 8,                  \
   .code_object_version = 5, .buffer_flags = 0x27000, .has_memory_modes = true,                     \
-  .has_accumulation_registers = true, .overlaps_matrix = true
+  .max_registers = 512, .has_accumulation_registers = true, .overlaps_matrix = true
 // A compute unit is four SIMDs throughout, so on RDNA a workgroup processor.
 #define RDNA                                                                                       \
   .wave_size = 32, .dies = 1, .lds_bytes = 65536, .unit_lds_bytes = 131072,                        \
   .simd_registers = 1536, .register_granule = 24, .wave_slots = 16, .code_object_version = 5,      \
-  .buffer_flags = 0x31027000, .transcendental_slots = 1
+  .max_registers = 256, .buffer_flags = 0x31027000, .transcendental_slots = 1
 
 static const Target targets[] = {
     {"gfx90a", cdna2_matrices, &crossed_banks, CDNA, .compute_units = 110, .dies = 1,
-     .lds_bytes = 65536, .unit_lds_bytes = 65536, .direct_load_bytes = 4,
-     .transcendental_slots = 4, .flushes_f16_subnormals = true},
+     .lds_bytes = 65536, .unit_lds_bytes = 65536, .direct_load_bytes = 4, .transcendental_slots = 4,
+     .flushes_f16_subnormals = true},
     {"gfx942", cdna2_matrices, &crossed_banks, CDNA, .compute_units = 304,
      .preloads_arguments = true, .dies = 8, .lds_bytes = 65536, .unit_lds_bytes = 65536,
      .direct_load_bytes = 4, .transcendental_slots = 4},
@@ -98,11 +98,11 @@ static const Target targets[] = {
     {"gfx1151", rdna3_matrices, &crossed_banks, RDNA, .compute_units = 20},
     {"gfx1200", rdna4_matrices, &adjacent_banks, RDNA, .compute_units = 16},
     {"gfx1201", rdna4_matrices, &adjacent_banks, RDNA, .compute_units = 32},
-    // Four waves have 256 registers each. With more, LLVM 22 may switch register banks too early.
+    // A lane could have 1024 registers, but past 256 LLVM 22 may switch their banks too early.
     {"gfx1250", gfx1250_matrices, &wide_banks, .wave_size = 32, .compute_units = 256, .dies = 1,
      .lds_bytes = 163840, .unit_lds_bytes = 327680, .simd_registers = 1024, .register_granule = 16,
-     .fewest_waves = 4, .has_signed_offsets = true, .wave_slots = 16, .code_object_version = 5,
-     .transcendental_slots = 1, .converts_bf16 = true},
+     .max_registers = 256, .has_memory_modes = true, .has_errata = true, .has_signed_offsets = true,
+     .wave_slots = 16, .code_object_version = 5, .transcendental_slots = 1, .converts_bf16 = true},
 };
 
 const char *attn_target_name(size_t index) {

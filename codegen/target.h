@@ -41,7 +41,7 @@ typedef struct Target {
   int lds_bytes; // that one workgroup may have
   int unit_lds_bytes;
   int simd_registers, register_granule, wave_slots;
-  int fewest_waves;         // that a kernel must leave room for on a SIMD
+  int max_registers;        // vector ones that a lane may have
   int transcendental_slots; // how many plain vector instructions an exp is worth
   int code_object_version;
   uint32_t buffer_flags; // word 3 of a range-checked buffer descriptor, or 0 to use none
@@ -53,6 +53,7 @@ typedef struct Target {
   bool overlaps_matrix;    // vector instructions run beside matrix ones
   bool has_transposing_read;
   bool converts_bf16;
+  bool has_errata;             // that LLVM 22 does not work around; see errata.h
   bool flushes_f16_subnormals; // its matrix instructions read them as 0
 } Target;
 

@@ -30,6 +30,8 @@ NAMES += [
     "n",
     "1e3",
     "inf",
+    "max",
+    "amdgpu",
     "__unnamed_1",
 ]
 
@@ -53,8 +55,10 @@ assert len(set(kernels)) == 2 * len(NAMES)
 for name in "f", "f_1", "a_20b", "main":
     assert functions[name]["launches"][0]["kernel"] == name, "an identifier names its first kernel"
 
-program = Program(text)
-for number, name in enumerate(NAMES):
-    sums, total = program.run(name, [1, 2, 3])
-    assert sums.tolist() == [number + 1, 102, 10] and total.tolist() == [6], name
+# For gfx1250, the names also pass through assembly text.
+for target in "gfx942", "gfx1250":
+    program = Program(text, target)
+    for number, name in enumerate(NAMES):
+        sums, total = program.run(name, [1, 2, 3])
+        assert sums.tolist() == [number + 1, 102, 10] and total.tolist() == [6], name
 assert attn_opt(text, "--emit=asm").count(b".end_amdhsa_kernel") == len(kernels)

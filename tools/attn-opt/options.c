@@ -259,5 +259,5 @@ void print_help(void) {
   printf("\nTargets:\n ");
   for (size_t k = 0; attn_target_name(k); k++)
     printf(" %s", attn_target_name(k));
-  printf("\n");
+  printf("\n  gfx1250 is experimental.\n");
 }
