@@ -10,7 +10,7 @@
 struct AttnContext {
   AttnContextOptions options;
   jmp_buf *guard;      // the innermost one
-  Arena *newest_arena; // the live arenas form a list
+  Arena *newest_arena; // of the list of those that open guards have created
   uint64_t arenas_created;
   bool has_given_up; // on the way to the guard
 };

@@ -107,16 +107,22 @@ Arena *arena_create(Context *context) {
   return arena;
 }
 
-void arena_destroy(Arena *arena) {
-  if (!arena)
-    return;
-  Context *context = arena->context;
+// Takes the arena off the list of those that a guard may destroy, if it is still there.
+static void unlist(Arena *arena) {
   if (arena->older)
     arena->older->newer = arena->newer;
   if (arena->newer)
     arena->newer->older = arena->older;
-  else
-    context->newest_arena = arena->older;
+  if (arena->context->newest_arena == arena)
+    arena->context->newest_arena = arena->older;
+  arena->older = arena->newer = NULL;
+}
+
+void arena_destroy(Arena *arena) {
+  if (!arena)
+    return;
+  Context *context = arena->context;
+  unlist(arena);
   for (Chunk *chunk = arena->chunks, *next; chunk; chunk = next) {
     next = chunk->next;
     context->options.release(chunk, context->options.user);
@@ -186,6 +192,9 @@ bool context_guard(Context *context, bool (*body)(Arena *scratch, void *data), v
   Arena *scratch = arena_create(context);
   bool succeeded = body(scratch, data);
   arena_destroy(scratch);
+  // What is left is the caller's, who may be the host in a callback under an outer guard.
+  while (context->newest_arena && context->newest_arena->serial >= first_serial)
+    unlist(context->newest_arena);
   context->guard = outer;
   return succeeded;
 }

@@ -24,7 +24,8 @@ char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 #define NEW(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))
 
 // Runs body with a scratch arena, and returns its result. If memory runs out, reports that,
-// destroys the arenas that were created meanwhile, and returns false.
+// destroys the arenas that were created meanwhile, and returns false. An arena that outlives a
+// guard, as a new module's does, is the caller's to destroy: no outer guard will.
 bool context_guard(Context *context, bool (*body)(Arena *scratch, void *data), void *data);
 _Noreturn void context_out_of_memory(Context *context);
 // Leaves the same way after an error has been reported.
