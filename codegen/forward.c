@@ -105,6 +105,28 @@ static Val in_any_wave(const Sweep *sweep, Val condition) {
   return in_any_lane(k, less(k, int32(k, 0), votes));
 }
 
+static Val has_nan(const Softmax *softmax) {
+  const Tiling *t = softmax->tiling;
+  Val *output = get_all(t->k, softmax->output, accumulator_count(t, softmax->width));
+  Val *elements = accumulated_elements(t, output, softmax->width), total = elements[0];
+  for (int n = 1; n < softmax->width / t->fragments.groups; n++)
+    total = add(t->k, total, elements[n]);
+  return negation(t->k, equal(t->k, total, total));
+}
+
+// A weight of 0 does not stop a NaN in V. Clearing V wherever the logits say so would slow every
+// step, so only a workgroup that has met a NaN goes over its keys again in that way.
+static void redo_dirty_rows(const Sweep *sweep, const Softmax *softmax) {
+  Kernel *k = sweep->tiling->k;
+  Branch any = begin_rare_if(k, in_any_wave(sweep, has_nan(softmax)));
+  Softmax clean = sweep_keys(sweep);
+  int count = accumulator_count(sweep->tiling, softmax->width);
+  set(k, softmax->reference, get(k, clean.reference));
+  set(k, softmax->sum, get(k, clean.sum));
+  set_all(k, softmax->output, get_all(k, clean.output, count), count);
+  end_if(k, any);
+}
+
 // A row that finite fills hide altogether still has the graph's own value. Its workgroup goes over
 // the keys a second time, with the region as it is written, and keeps only such rows.
 static void redo_filled_rows(Sweep sweep, Val is_filled) {
@@ -146,6 +168,9 @@ void emit_forward(Kernel *k, const Launch *launch) {
                  .visible = problem->visible,
                  .certain = problem->certain};
   Softmax softmax = sweep_keys(&sweep);
+  sweep.has_dirty_values = attention_hides_outside_bounds(problem->op);
+  if (sweep.has_dirty_values)
+    redo_dirty_rows(&sweep, &softmax);
   Val is_filled = isfinite(problem->weak_fill) ? has_only_fills(&sweep, &softmax) : NULL;
   RowTotal total = softmax_finish(&softmax, emit_sink(k, &block));
   store_rows(&block, &softmax, total, is_filled ? negation(k, is_filled) : always);

@@ -115,7 +115,7 @@ static Val lane_key(const Walk *walk, Val step_key) {
 static Val is_at_edge(const Walk *walk, Val step_key) {
   Kernel *k = walk->k;
   Val is_edge = LLVMConstAllOnes(k->i1), end = plus(k, step_key, walk->schedule->step_keys);
-  for (int n = 0; n < walk->sweep->certain.count; n++) {
+  for (int n = 0; !walk->sweep->has_dirty_values && n < walk->sweep->certain.count; n++) {
     Val sticks_out = less(k, walk->certain[n].end, end);
     if (walk->certain[n].begin != walk->start)
       sticks_out = either(k, sticks_out, less(k, step_key, walk->certain[n].begin));
@@ -143,29 +143,20 @@ static Val is_visible(const Walk *walk, Val first_key, int offset) {
 }
 
 // A weight of 0 does not stop a NaN, so V is cleared at the keys that no row of the wave sees.
-static void note_seen_keys(const Walk *walk, const Val *visible) {
-  Kernel *k = walk->k;
-  const Tiling *t = walk->sweep->tiling;
-  int size = t->fragments.matrix->size, keys = walk->schedule->step_keys;
-  Val *is_seen = NEW(k->arena, Val, walk->per_lane);
-  for (int n = 0; n < walk->per_lane; n++) {
-    Val lanes = lanes_where(k, visible[n]);
-    Val group = resize(k, both(k, k->indices[INDEX_LANE], int32(k, -size)), LLVMTypeOf(lanes));
-    Val own = resize(k, LLVMBuildLShr(k->builder, lanes, group, ""), size == 32 ? k->i32 : k->i16);
-    is_seen[n] = negation(k, equal(k, own, int_like(own, 0)));
-  }
-  set_all(k, walk->seen, operand_mask(t, is_seen, keys), operand_words(t, keys));
-}
-
 static void hide_keys(const Walk *walk, const Val *logits, Val first_key) {
   Kernel *k = walk->k;
   Val *visible = NEW(k->arena, Val, walk->per_lane);
   for (int n = 0; n < walk->per_lane; n++) {
     visible[n] = is_visible(walk, first_key, result_position(&walk->sweep->tiling->fragments, n));
+    if (walk->sweep->has_dirty_values)
+      visible[n] = both(k, visible[n], negation(k, equal(k, logits[n], float32(k, -INFINITY))));
     set(k, walk->logits[n], choose(k, visible[n], logits[n], float32(k, -INFINITY)));
   }
+  const Tiling *t = walk->sweep->tiling;
+  int keys = walk->schedule->step_keys;
   if (walk->has_holes)
-    note_seen_keys(walk, visible);
+    set_all(k, walk->seen, operand_mask(t, in_any_row(t, visible, walk->per_lane), keys),
+            operand_words(t, keys));
 }
 
 // Turns a step's scores into logits that are ready to be weighed. Masking and moving the reference
@@ -373,7 +364,8 @@ Softmax sweep_keys(const Sweep *sweep) {
                .schedule = &forward->schedule,
                .per_lane = forward->schedule.step_keys / sweep->tiling->fragments.groups,
                .logit = score_function(k, op, op->region->results.items[0], sweep->mode),
-               .has_holes = keys_may_have_holes(forward->problem, &sweep->visible,
+               .has_holes = sweep->has_dirty_values ||
+                            keys_may_have_holes(forward->problem, &sweep->visible,
                                                 !expr_equals(forward->packed_heads, 1))};
 
   walk.softmax = softmax_create(sweep->tiling, walk.logit.unit, sweep->values->columns);

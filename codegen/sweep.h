@@ -13,6 +13,7 @@ typedef struct Sweep {
   Val lds;
   ScoreMode mode;
   KeySet visible, certain;
+  bool has_dirty_values; // V is cleared wherever all of a wave's logits are -inf, which is slow
 } Sweep;
 
 // Every wave of the workgroup takes part. LDS is free again afterwards.

@@ -33,6 +33,8 @@ const Expr *sheet_offset(Kernel *k, const Sheet *sheet, Val token, const Expr *c
 
 // Its number in the workgroup.
 const Expr *lane_row(const Tiling *t);
+// For each element of a fragment, whether its condition holds in some row of the wave.
+Val *in_any_row(const Tiling *t, const Val *conditions, int count);
 // Its fragment as an operand, padded with zeros.
 Val *row_load(const Tiling *t, const Sheet *sheet, Val token);
 // Stores columns `first` to `first + width` from a fragment of `outputs`, or zeros where `is_zero`.

@@ -113,3 +113,16 @@ void row_store(const Tiling *t, const Sheet *sheet, Val token, const Expr *first
     store_run(k, sheet, token, first, column, width, words, f->chunk);
   }
 }
+
+Val *in_any_row(const Tiling *t, const Val *conditions, int count) {
+  Kernel *k = t->k;
+  int size = t->fragments.matrix->size;
+  Val *holds = NEW(k->arena, Val, count);
+  for (int n = 0; n < count; n++) {
+    Val lanes = lanes_where(k, conditions[n]);
+    Val group = resize(k, both(k, k->indices[INDEX_LANE], int32(k, -size)), LLVMTypeOf(lanes));
+    Val own = resize(k, LLVMBuildLShr(k->builder, lanes, group, ""), size == 32 ? k->i32 : k->i16);
+    holds[n] = negation(k, equal(k, own, int_like(own, 0)));
+  }
+  return holds;
+}

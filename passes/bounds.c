@@ -160,3 +160,20 @@ const Op *attention_unbounded_op(const Op *attention) {
 bool attention_masks_are_exact(const Op *attention) {
   return !attention_unbounded_op(attention);
 }
+
+static bool selects_infinity(const Op *op) {
+  if (op->kind != OP_SELECT || !value_is_float(op->results) ||
+      is_made_of_masks(op->operands[0], MAX_OPERAND_DEPTH))
+    return false;
+  const Scalar *first = splat_of(op->operands[1]), *second = splat_of(op->operands[2]);
+  return !first != !second && isinf((first ? first : second)->f);
+}
+
+bool attention_hides_outside_bounds(const Op *attention) {
+  for (size_t n = 0; n < attention->region->ops.count; n++) {
+    const Op *op = attention->region->ops.items[n];
+    if ((op->kind == OP_MASK && op->operand_count && !op->attr.mask->names) || selects_infinity(op))
+      return true;
+  }
+  return false;
+}

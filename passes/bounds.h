@@ -26,6 +26,10 @@ bool attention_masks_are_exact(const Op *attention);
 // The op that makes them inexact, or NULL.
 const Op *attention_unbounded_op(const Op *attention);
 
+// Whether a condition that the bounds do not settle may hide a key: the operand of a mask without
+// a name, or a select between a logit and an infinity. Kernels always allow for a named mask's.
+bool attention_hides_outside_bounds(const Op *attention);
+
 // Appends lines, each indented by two spaces: the mask as a formula, its lengths, and what is left
 // to be evaluated for every element.
 void attention_explain(Text *text, const Function *function, const Op *attention);

@@ -89,7 +89,8 @@ static bool may_meet_dirty_keys(const Walk *walk) {
 
   return walk->share->role->side == ATTENTION_Q &&
          (problem->visible.count > 1 || attention_lengths(problem->op, &(SequenceLength){0}, 1) ||
-          keys_may_have_holes(problem, &problem->visible, false));
+          keys_may_have_holes(problem, &problem->visible, false) ||
+          attention_hides_outside_bounds(problem->op));
 }
 
 static void commit(const Walk *walk, Contraction contraction) {

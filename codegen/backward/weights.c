@@ -237,6 +237,11 @@ static void store_bias(const Weigher *weigher, Step step, const Val *gradients,
   }
 }
 
+// A hidden key's weight of 0 does not stop a NaN from K or V.
+static Val unless_hidden(Kernel *k, Val logit, Val gradient) {
+  return choose(k, equal(k, logit, float32(k, -INFINITY)), float32(k, 0), gradient);
+}
+
 void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val *of_weights,
                 Val **operands) {
   Kernel *k = kernel_of(weigher);
@@ -250,10 +255,11 @@ void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val 
   const Val *keeps = weigher->dropout_factor ? kept_elements(weigher, step.first) : NULL;
   Val *of_scores = NEW(k->arena, Val, 3 * weigher->per_lane), at[2];
   Val *weights = of_scores + weigher->per_lane, *of_bias = weights + weigher->per_lane;
+  bool may_be_dirty = attention_hides_outside_bounds(op);
   for (int n = 0; n < weigher->per_lane; n++) {
     locate_element(weigher, step.first, result_position(&t->fragments, n), at);
-    Val weight =
-        weight_of(weigher, evaluate(weigher, &weigher->logit, scores[n], at), statistics[n]);
+    Val logit = evaluate(weigher, &weigher->logit, scores[n], at);
+    Val weight = weight_of(weigher, logit, statistics[n]);
     Val kept = keeps ? keeps[n] : NULL;
     weights[n] = kept ? choose(k, kept, weight, float32(k, 0)) : weight;
     if (!of_weights)
@@ -265,6 +271,10 @@ void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val 
     of_scores[n] =
         weigher->defers_slope ? of_logit : mul(k, of_logit, score_slope(k, &weigher->logit, NULL));
     of_bias[n] = bias ? mul(k, of_logit, score_slope(k, &weigher->logit, bias)) : NULL;
+    if (may_be_dirty) {
+      of_scores[n] = unless_hidden(k, logit, of_scores[n]);
+      of_bias[n] = bias ? unless_hidden(k, logit, of_bias[n]) : NULL;
+    }
   }
   int tokens = share->backward->step;
   for (int pair = 0; pair < 2; pair++) {
