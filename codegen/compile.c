@@ -3,6 +3,8 @@
 #include "codegen/schedule.h"
 #include "passes/passes.h"
 
+#include <string.h>
+
 typedef struct Request {
   Module *module;
   const AttnCompileOptions *options;
@@ -36,6 +38,16 @@ static bool read_request(Compilation *compilation, const Request *request) {
   return schedule_override(context, options->schedule, &unused);
 }
 
+static void warn_of_other_chips(const Module *module, const Target *target) {
+  for (size_t k = 0; k < module->written_archs.count; k++) {
+    WrittenArch arch = module->written_archs.items[k];
+    if (strcmp(arch.chip, target->name) != 0)
+      report_warning(module->context, arch.location,
+                     "this was written for %s, but is being compiled for %s", arch.chip,
+                     target->name);
+  }
+}
+
 static bool produce(const Compilation *compilation, AttnEmit emit, Text *output) {
   if (emit == ATTN_EMIT_PLAN) {
     plan_write(output, compilation);
@@ -59,6 +71,7 @@ static bool compile(Arena *scratch, void *data) {
   text_append(output, "", 0);
   if (!read_request(&compilation, request))
     return false;
+  warn_of_other_chips(module, compilation.target);
   if (compilation.options.backward &&
       !passes_differentiate(module, scratch, compilation.options.bias_gradient))
     return false;

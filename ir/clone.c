@@ -153,6 +153,12 @@ Module *module_clone(const Module *module) {
   Cloner c = {scratch, module_create(module->context), {.arena = scratch}, NULL};
   for (size_t k = 0; k < module->functions.count; k++)
     clone_function(&c, module->functions.items[k]);
+  for (size_t k = 0; k < module->written_archs.count; k++) {
+    WrittenArch arch = module->written_archs.items[k];
+    PUSH(c.module->arena, c.module->written_archs,
+         (WrittenArch){arena_format(c.module->arena, "%s", arch.chip),
+                       clone_location(&c, arch.location)});
+  }
   arena_destroy(scratch);
   return c.module;
 }

@@ -1,4 +1,4 @@
-// Errors and remarks. Nothing here allocates but source_copy(), so reporting cannot fail.
+// Errors, warnings and remarks. Nothing here allocates but source_copy(), so reporting cannot fail.
 #include "ir/context.h"
 
 #include <stdio.h>
@@ -107,6 +107,13 @@ bool report_error(Context *context, Location location, const char *format, ...) 
   return false;
 }
 
+void report_warning(Context *context, Location location, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  report(context, ATTN_SEVERITY_WARNING, location, format, arguments);
+  va_end(arguments);
+}
+
 void report_remark(Context *context, Location location, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
@@ -142,7 +149,9 @@ bool attn_diagnostic_print(const AttnDiagnostic *diagnostic, AttnWriteFn write, 
     if (!write_string(diagnostic->file, write, user) || !write_string(position, write, user))
       return false;
   }
-  const char *label = diagnostic->severity == ATTN_SEVERITY_ERROR ? "error: " : "remark: ";
+  const char *label = diagnostic->severity == ATTN_SEVERITY_ERROR     ? "error: "
+                      : diagnostic->severity == ATTN_SEVERITY_WARNING ? "warning: "
+                                                                      : "remark: ";
   return write_string(label, write, user) && write_string(diagnostic->message, write, user) &&
          write_string("\n", write, user) &&
          (!diagnostic->file || write_excerpt(diagnostic, write, user));

@@ -288,12 +288,19 @@ typedef struct AttnFunction {
       is_complete; // it has returned; ops built from now on are a pass's, and need no bounds checks
 } Function;
 
+// A chip that the text says it was written for. It is no part of the graph, and is not printed.
+typedef struct WrittenArch {
+  const char *chip;
+  Location location;
+} WrittenArch;
+
 struct AttnModule {
   Context *context;
   Arena *arena; // owns everything in the module
   ExprPool *exprs;
   Table types;
   VECTOR(Function *) functions;
+  VECTOR(WrittenArch) written_archs; // each chip once
 };
 
 const Type *type_get(Module *module, Element element, int rank, const Expr *const *dims);

@@ -95,6 +95,7 @@ void location_line_and_column(Location location, size_t *line, size_t *column);
 // An error returns false, so that a caller can report and fail in one statement.
 bool report_error(Context *context, Location location, const char *format, ...) PRINTF_LIKE(3);
 void report_verror(Context *context, Location location, const char *format, va_list arguments);
+void report_warning(Context *context, Location location, const char *format, ...) PRINTF_LIKE(3);
 void report_remark(Context *context, Location location, const char *format, ...) PRINTF_LIKE(3);
 
 #endif

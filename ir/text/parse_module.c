@@ -101,8 +101,37 @@ static bool parse_symbol_name(Parser *p, const char **name) {
   return true;
 }
 
-static bool skip_attribute_clause(Lexer *lexer) {
-  return !accept_word(lexer, "attributes") || skip_group(lexer);
+// Notes the chip in "gfx942" or "amdgcn-amd-amdhsa:gfx90a:xnack-". Any other value is passed over.
+static void note_arch(Parser *p, const Attributes *attributes) {
+  enum { LONGEST_ARCH = 128 };
+  static const char *const names[] = {"rock.arch", "mhal.arch", "arch"};
+  for (size_t k = 0; k < COUNT_OF(names); k++) {
+    Lexer value;
+    if (!find_attribute(p, attributes, names[k], &value) || *value.at != '"')
+      continue;
+    char text[LONGEST_ARCH + 1] = {0};
+    strncpy(text, value.at + 1, LONGEST_ARCH);
+    text[strcspn(text, "\"")] = '\0';
+    char *chip = strstr(text, "gfx");
+    if (!chip)
+      continue;
+    chip[strspn(chip, "abcdefghijklmnopqrstuvwxyz0123456789-")] = '\0';
+    void **slot = table_slot(&p->chips, chip, strlen(chip));
+    if (*slot)
+      continue;
+    *slot = arena_format(p->module->arena, "%s", chip);
+    PUSH(p->module->arena, p->module->written_archs, (WrittenArch){*slot, lexer_location(&value)});
+  }
+}
+
+static bool parse_attribute_clause(Parser *p) {
+  if (!accept_word(&p->lexer, "attributes"))
+    return true;
+  p->attributes.count = 0;
+  if (!(*p->lexer.at == '{' ? parse_attributes(p, &p->attributes) : expected(&p->lexer, "'{'")))
+    return false;
+  note_arch(p, &p->attributes);
+  return true;
 }
 
 static bool parse_function(Parser *p, Location location) {
@@ -114,7 +143,7 @@ static bool parse_function(Parser *p, Location location) {
     return false;
   Signature signature = {.has_results = accept_mark(lexer, "->")};
   return (!signature.has_results || parse_type_group(p, lexer, &signature.results)) &&
-         skip_attribute_clause(lexer) && expect_mark(lexer, "{") && parse_body(p, &signature);
+         parse_attribute_clause(p) && expect_mark(lexer, "{") && parse_body(p, &signature);
 }
 
 // Reads what follows the name of a generic module or function, and sets `inside` to its region.
@@ -124,9 +153,12 @@ static bool parse_generic_shell(Parser *p, Attributes *attributes, Lexer *inside
       (accept_mark(lexer, "<") && !(parse_attributes(p, attributes) && expect_mark(lexer, ">"))))
     return false;
   *inside = *lexer;
-  return expect_mark(inside, "(") && expect_mark(inside, "{") && skip_group(lexer) &&
-         parse_attributes(p, attributes) && expect_mark(lexer, ":") && skip_group(lexer) &&
-         expect_mark(lexer, "->") && skip_group(lexer);
+  if (!expect_mark(inside, "(") || !expect_mark(inside, "{") || !skip_group(lexer) ||
+      !parse_attributes(p, attributes))
+    return false;
+  note_arch(p, attributes);
+  return expect_mark(lexer, ":") && skip_group(lexer) && expect_mark(lexer, "->") &&
+         skip_group(lexer);
 }
 
 // Reads `^bb0(arguments):`, where there is one.
@@ -181,7 +213,7 @@ static bool parse_items(Parser *p) {
 static bool parse_inner_module(Parser *p) {
   Lexer *lexer = &p->lexer;
   const char *name;
-  return (*lexer->at != '@' || parse_symbol_name(p, &name)) && skip_attribute_clause(lexer) &&
+  return (*lexer->at != '@' || parse_symbol_name(p, &name)) && parse_attribute_clause(p) &&
          expect_mark(lexer, "{") && parse_items(p);
 }
 
@@ -243,6 +275,7 @@ Module *parse_module(Context *context, const Source *source) {
       .symbols = empty,
       .function_names = empty,
       .aliases = empty,
+      .chips = empty,
       .ops = empty,
       .shared_elements = empty,
   };

@@ -44,7 +44,7 @@ typedef struct Parser {
 
   Table symbols;            // of the current function
   int region, region_count; // the open region, or 0
-  Table function_names, aliases;
+  Table function_names, aliases, chips;
   Table ops; // by name: see parse_block.c
   Table resources;
   const char *resources_end; // the table serves uses before this place

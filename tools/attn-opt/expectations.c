@@ -8,7 +8,7 @@
 #define KEYWORD "expected-"
 #define BLANKS " \t"
 
-// The first two are by AttnSeverity. mlir-opt's other kinds are read, and then never met.
+// The first three are by AttnSeverity. mlir-opt's notes are read, and then never met.
 static const char *const kinds[] = {"error", "remark", "warning", "note"};
 
 typedef struct Expectation {
@@ -122,7 +122,7 @@ void expectations_match(Expectations *all, const AttnDiagnostic *diagnostic) {
       is_expected = e->is_met = true;
   if (is_expected)
     return;
-  size_t size = strlen(diagnostic->message) + sizeof "unexpected remark: ";
+  size_t size = strlen(diagnostic->message) + sizeof "unexpected warning: ";
   char *message = checked(malloc(size));
   (void)snprintf(message, size, "unexpected %s: %s", kinds[diagnostic->severity],
                  diagnostic->message);

@@ -26,7 +26,7 @@ typedef struct Run {
 
 static void on_diagnostic(const AttnDiagnostic *diagnostic, void *user) {
   Run *run = user;
-  if (run->hides_remarks && diagnostic->severity == ATTN_SEVERITY_REMARK)
+  if (run->hides_remarks && diagnostic->severity != ATTN_SEVERITY_ERROR)
     return;
   AttnDiagnostic placed = *diagnostic;
   if (placed.file)

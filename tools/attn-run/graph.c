@@ -11,7 +11,7 @@ static bool write_stderr(const void *bytes, size_t size, void *user) {
 }
 
 static void print_error(const AttnDiagnostic *diagnostic, void *user) {
-  if (diagnostic->severity == ATTN_SEVERITY_ERROR)
+  if (diagnostic->severity != ATTN_SEVERITY_REMARK)
     attn_diagnostic_print(diagnostic, write_stderr, user);
 }
 

@@ -37,7 +37,12 @@ typedef bool (*AttnWriteFn)(const void *bytes, size_t size, void *user);
 // The library's version, as MAJOR.MINOR.PATCH.
 ATTN_API const char *attn_version(void);
 
-typedef enum AttnSeverity { ATTN_SEVERITY_ERROR, ATTN_SEVERITY_REMARK } AttnSeverity;
+// Only an error fails a call. A warning says that the result may not be the one that was meant.
+typedef enum AttnSeverity {
+  ATTN_SEVERITY_ERROR,
+  ATTN_SEVERITY_REMARK,
+  ATTN_SEVERITY_WARNING,
+} AttnSeverity;
 
 // Valid during the handler's call only. Gains fields at its end.
 typedef struct AttnDiagnostic {
