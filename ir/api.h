@@ -14,4 +14,14 @@ Module *module_clone(const Module *module);
 // its types or requirements.
 const int64_t *function_bind_sizes(Arena *arena, const Function *function, const AttnType *inputs);
 
+// How the interpreter reads a function. Zero is as written.
+typedef struct Reading {
+  bool hides_keys;        // an empty row gives 0, and a hidden key's NaN reaches no row
+  bool exact_fill;        // only -inf hides a key
+  uint64_t rounding_seed; // if not 0, it draws an error wherever a kernel may round
+} Reading;
+
+bool function_interpret(const Function *function, Reading reading, const AttnType *input_types,
+                        const void *const *inputs, void *const *results);
+
 #endif

@@ -296,7 +296,7 @@ void fuse_attention(Pass *pass) {
     Op *op = body->ops.items[n];
     if (op_is_float_cast(op) && op->results->type->element != ELEMENT_F64)
       absorb_cast(pass, &uses, op);
-    else if (op->kind == OP_SOFTMAX && !pass->is_silent)
+    else if (op->kind == OP_SOFTMAX)
       explain_softmax(&fuser, op);
   }
   block_sweep(pass, body);

@@ -113,7 +113,7 @@ void name_bound(const Predicates *p, const Atom *atom, bool is_upper, Mask *mask
                 SequenceLength *lengths) {
   Namer namer = {.p = p, .is_upper = is_upper, .mask = mask, .lengths = lengths};
   name_parts(&namer, atom->threshold, MAX_SPLITS);
-  if (namer.objection && !mask->names && !p->pass->is_silent)
+  if (namer.objection && !mask->names)
     report_remark(p->pass->module->context, atom->location,
                   "this bound is no sequence length, and so no %s: %s",
                   mask_name(is_upper ? MASK_KV_CACHE : MASK_SLIDING_WINDOW), namer.objection);

@@ -35,14 +35,10 @@ typedef struct Pass {
   Module *module;
   Arena *scratch;
   bool exact_fill;   // only -inf hides a key
-  bool is_silent;    // gives no remarks
   ValueTable stamps; // for block_sweep()
   uint32_t last_stamp;
   int64_t evaluated_steps; // spent on constants
 } Pass;
-
-// The default pipeline on one function, without remarks. Needs a guard.
-bool passes_run_silently(Function *function, bool exact_fill);
 
 void canonicalize(Pass *pass);
 void fuse_attention(Pass *pass);

@@ -44,14 +44,6 @@ static bool run_pass(const PassInfo *info, Pass pass) {
                       "internal error: the pass '%s' made this function invalid", info->name);
 }
 
-bool passes_run_silently(Function *function, bool exact_fill) {
-  for (size_t k = 0; k < COUNT_OF(pipeline); k++)
-    if (!run_pass(&pipeline[k],
-                  (Pass){.function = function, .exact_fill = exact_fill, .is_silent = true}))
-      return false;
-  return true;
-}
-
 typedef struct Run {
   Module *module;
   AttnPassOptions options;
@@ -98,4 +90,22 @@ bool attn_module_run_passes(AttnModule *module, const AttnPassOptions *options) 
          read_options(module->context, "AttnPassOptions", &run.options, sizeof run.options,
                       options) &&
          context_guard(module->context, run_passes, &run);
+}
+
+typedef struct GradientRun {
+  Module *module;
+  AttnGradientOptions options;
+} GradientRun;
+
+static bool run_differentiation(Arena *scratch, void *data) {
+  const GradientRun *run = data;
+  return passes_differentiate(run->module, scratch, run->options.bias_gradient);
+}
+
+bool attn_module_differentiate(AttnModule *module, const AttnGradientOptions *options) {
+  GradientRun run = {.module = module};
+  return module &&
+         read_options(module->context, "AttnGradientOptions", &run.options, sizeof run.options,
+                      options) &&
+         context_guard(module->context, run_differentiation, &run);
 }

@@ -1,16 +1,16 @@
-// What a compiled function is meant to give.
+// What a compiled function is meant to give. No pass runs here, since this is what checks them.
 #include "ir/api.h"
-#include "passes/passes.h"
 #include <attn/passes.h>
 
 #include <math.h>
 
 typedef struct Reference {
   const Function *function;
-  AttnPassOptions options;
+  const AttnPassOptions *options;
   const AttnType *input_types;
   const void *const *inputs;
   void *const *results;
+  uint64_t rounding_seed;
 } Reference;
 
 static int64_t element_count(const AttnType *type) {
@@ -28,33 +28,24 @@ static bool replace_nans(const AttnType *type, void *data, const void *others) {
     if (!isnan(scalar_load(element, data, k).f))
       continue;
     has_nan = true;
-    if (others)
-      scalar_store(element, data, k, scalar_load(element, others, k));
+    if (others) // Adding 0 turns the -0 that marks a hidden weight into 0.
+      scalar_store(element, data, k, (Scalar){.f = scalar_load(element, others, k).f + 0.0});
   }
   return has_nan;
-}
-
-static bool interpret_after_passes(const Reference *reference, void *const *results) {
-  const Module *module = reference->function->module;
-  size_t position = 0;
-  while (module->functions.items[position] != reference->function)
-    position++;
-  Module *clone = module_clone(module);
-  Function *function = clone->functions.items[position];
-  bool succeeded =
-      passes_run_silently(function, reference->options.exact_fill) &&
-      attn_function_interpret(function, reference->input_types, reference->inputs, results);
-  attn_module_destroy(clone);
-  return succeeded;
 }
 
 static bool evaluate(Arena *scratch, void *data) {
   const Reference *reference = data;
   const Function *function = reference->function;
+  AttnPassOptions options = {0};
+  if (!read_options(function->module->context, "AttnPassOptions", &options, sizeof options,
+                    reference->options))
+    return false;
+  Reading reading = {.exact_fill = options.exact_fill, .rounding_seed = reference->rounding_seed};
   size_t count = function->body.results.count;
   AttnType *types = NEW(scratch, AttnType, count);
-  if (!attn_function_interpret(function, reference->input_types, reference->inputs,
-                               reference->results) ||
+  if (!function_interpret(function, reading, reference->input_types, reference->inputs,
+                          reference->results) ||
       !attn_function_infer_results(function, reference->input_types, types))
     return false;
   bool has_nan = false;
@@ -66,7 +57,8 @@ static bool evaluate(Arena *scratch, void *data) {
   for (size_t k = 0; k < count; k++)
     others[k] =
         arena_alloc(scratch, (size_t)element_count(&types[k]), attn_element_size(types[k].element));
-  if (!interpret_after_passes(reference, others))
+  reading.hides_keys = true;
+  if (!function_interpret(function, reading, reference->input_types, reference->inputs, others))
     return false;
   for (size_t k = 0; k < count; k++)
     replace_nans(&types[k], reference->results[k], others[k]);
@@ -76,10 +68,13 @@ static bool evaluate(Arena *scratch, void *data) {
 bool attn_function_reference(const AttnFunction *function, const AttnPassOptions *options,
                              const AttnType *input_types, const void *const *inputs,
                              void *const *results) {
-  Reference reference = {
-      .function = function, .input_types = input_types, .inputs = inputs, .results = results};
-  return function &&
-         read_options(function->module->context, "AttnPassOptions", &reference.options,
-                      sizeof reference.options, options) &&
-         context_guard(function->module->context, evaluate, &reference);
+  Reference reference = {function, options, input_types, inputs, results, 0};
+  return function && context_guard(function->module->context, evaluate, &reference);
+}
+
+bool attn_function_simulate_rounding(const AttnFunction *function, const AttnPassOptions *options,
+                                     uint64_t seed, const AttnType *input_types,
+                                     const void *const *inputs, void *const *results) {
+  Reference reference = {function, options, input_types, inputs, results, seed};
+  return function && context_guard(function->module->context, evaluate, &reference);
 }

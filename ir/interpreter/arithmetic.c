@@ -4,6 +4,29 @@
 #include <math.h>
 #include <string.h>
 
+// A kernel subtracts the peak from the logits even if the graph does not, so its weights never
+// overflow.
+static bool is_widened(const Interpreter *in, const Op *op) {
+  return has_role(in, op->results, ROLE_WEIGHT | ROLE_TOTAL | ROLE_WEIGHTED_SUM);
+}
+
+static Tensor create_result(const Interpreter *in, const Op *op, const Shape *shape) {
+  return tensor_create(in->context, is_widened(in, op) ? ELEMENT_F64 : held_as(op->results->type),
+                       shape);
+}
+
+Scalar interpret_scalar(Interpreter *in, const Op *op, const Scalar *operands) {
+  Element from = op->operands[op->operand_count - 1]->type->element;
+  Element to = is_widened(in, op) ? ELEMENT_F64 : op->results->type->element;
+  Scalar result;
+  if (in->roles && element_info[to].is_float && apply_hiding(in, op, operands, &result.f))
+    return result;
+  result = scalar_evaluate(op->kind, from, to, operands);
+  if (in->simulates_rounding && element_info[to].is_float)
+    result.f = perturb_result(in, op, operands, result.f);
+  return result;
+}
+
 Tensor interpret_elementwise(Interpreter *in, const Op *op, const Shape *shape) {
   int count = op->operand_count;
   // An axis along which no operand changes is computed once.
@@ -19,18 +42,17 @@ Tensor interpret_elementwise(Interpreter *in, const Op *op, const Shape *shape) 
     distinct.dims[k] = changes ? shape->dims[k] : 1;
     axis = changes ? k : axis;
   }
-  Element from = op->operands[count - 1]->type->element, to = op->results->type->element;
-  Tensor result = tensor_create(in->context, held_as(op->results->type), &distinct);
+  Tensor result = create_result(in, op, &distinct);
   int64_t index[MAX_RANK] = {0};
   do {
     Row rows[3], target = tensor_row(&result, axis, index);
     for (int n = 0; n < count; n++)
       rows[n] = tensor_row(&operands[n], axis, index);
     for (int64_t k = 0; k < target.length; k++) {
-      Scalar scalars[3];
+      Scalar scalars[3] = {{0}};
       for (int n = 0; n < count; n++)
         scalars[n] = row_load(&rows[n], k);
-      row_store(&target, k, scalar_evaluate(op->kind, from, to, scalars));
+      row_store(&target, k, interpret_scalar(in, op, scalars));
     }
   } while (next_row(&distinct, axis, index));
   return tensor_broadcast(&result, shape);
@@ -89,14 +111,18 @@ static void reduce(const Op *op, const Tensor *x, const Tensor *result) {
   } while (next_row(&result->shape, axis, index));
 }
 
-static void softmax(const Tensor *x, int axis, const Tensor *result) {
+static void softmax(const Interpreter *in, const Tensor *x, int axis, const Tensor *result) {
   int64_t index[MAX_RANK] = {0};
   do {
     Row row = tensor_row(x, axis, index), target = tensor_row(result, axis, index);
     Accumulator total = reduce_row(REDUCE_LOGSUMEXP, ELEMENT_F64, &row);
     double max = total.value.f, sum = isfinite(max) ? total.sum : NAN;
-    for (int64_t k = 0; max != -INFINITY && k < row.length; k++)
-      row_store(&target, k, (Scalar){.f = exp(row_load(&row, k).f - max) / sum});
+    for (int64_t k = 0; k < row.length; k++) {
+      double below_peak = max == -INFINITY ? max : row_load(&row, k).f - max;
+      double weight = max == -INFINITY ? 0 : exp(below_peak) / sum;
+      row_store(&target, k,
+                (Scalar){.f = is_hidden_logit(in, below_peak) ? HIDDEN_WEIGHT : weight});
+    }
   } while (next_row(&result->shape, axis, index));
 }
 
@@ -110,9 +136,26 @@ static void add_scaled_integers(Scalar *sums, int64_t weight, const Scalar *row,
     sums[k].i = (int64_t)((uint64_t)sums[k].i + (uint64_t)weight * (uint64_t)row[k].i);
 }
 
+static bool is_hidden_weight(double x) {
+  return x == 0 && signbit(x);
+}
+
+// Adds left * right[k] to sums[k], for floats. Either side may be the weights.
+static void add_products(Interpreter *in, const Op *op, Scalar *sums, double left,
+                         const Scalar *right, int64_t count) {
+  if (has_role(in, op->operands[0], ROLE_WEIGHT) && is_hidden_weight(left))
+    return;
+  left = perturb(in, op->operands[0]->type->element, left);
+  if (!has_role(in, op->operands[1], ROLE_WEIGHT))
+    add_scaled(sums, left, right, count);
+  else
+    for (int64_t k = 0; k < count; k++)
+      sums[k].f += is_hidden_weight(right[k].f) ? 0 : left * right[k].f;
+}
+
 // `right` is unpacked, and `sums` has room for a row of the result.
-static void multiply_matrices(const Tensor *left, const Scalar *right, const Tensor *result,
-                              Scalar *sums) {
+static void multiply_matrices(Interpreter *in, const Op *op, const Tensor *left,
+                              const Scalar *right, const Tensor *result, Scalar *sums) {
   int64_t columns = result->shape.dims[1];
   for (int64_t m = 0; m < result->shape.dims[0]; m++) {
     Row row = tensor_row(left, 1, (int64_t[]){m, 0});
@@ -120,7 +163,7 @@ static void multiply_matrices(const Tensor *left, const Scalar *right, const Ten
     memset(sums, 0, (size_t)columns * sizeof *sums);
     for (int64_t k = 0; k < row.length; k++)
       if (element_info[left->storage].is_float)
-        add_scaled(sums, row_load(&row, k).f, right + k * columns, columns);
+        add_products(in, op, sums, row_load(&row, k).f, right + k * columns, columns);
       else
         add_scaled_integers(sums, row_load(&row, k).i, right + k * columns, columns);
     for (int64_t n = 0; n < columns; n++)
@@ -134,12 +177,13 @@ static Tensor broadcast_batch(const Tensor *x, Shape shape) {
   return tensor_broadcast(x, &shape);
 }
 
-static void matmul(Context *context, const Tensor *x, const Tensor *y, const Tensor *result) {
-  Tensor lefts = broadcast_batch(x, result->shape), rights = broadcast_batch(y, result->shape);
+static void matmul(Interpreter *in, const Op *op, const Tensor *result) {
+  Tensor lefts = broadcast_batch(operand_tensor(in, op, 0), result->shape);
+  Tensor rights = broadcast_batch(operand_tensor(in, op, 1), result->shape);
   Shape batch = result->shape;
   batch.rank -= 2;
   int64_t inner = rights.shape.dims[batch.rank], columns = rights.shape.dims[batch.rank + 1];
-  Arena *arena = arena_create(context);
+  Arena *arena = arena_create(in->context);
   Scalar *unpacked = NEW(arena, Scalar, inner * columns), *sums = NEW(arena, Scalar, columns);
   int64_t index[MAX_RANK] = {0}, unpacked_offset = -1;
   do {
@@ -149,7 +193,7 @@ static void matmul(Context *context, const Tensor *x, const Tensor *y, const Ten
     if (right.offset != unpacked_offset)
       tensor_unpack(&right, unpacked);
     unpacked_offset = right.offset;
-    multiply_matrices(&left, unpacked, &target, sums);
+    multiply_matrices(in, op, &left, unpacked, &target, sums);
   } while (next_row(&batch, -1, index));
   arena_destroy(arena);
 }
@@ -166,12 +210,12 @@ static void concat(const Interpreter *in, const Op *op, Tensor target) {
 
 Tensor interpret_tensor_op(Interpreter *in, const Op *op, const Shape *shape) {
   const Tensor *x = operand_tensor(in, op, 0);
-  Tensor result = tensor_create(in->context, held_as(op->results->type), shape);
+  Tensor result = create_result(in, op, shape);
   switch (op->kind) {
   case OP_CONCAT: concat(in, op, result); break;
   case OP_REDUCE: reduce(op, x, &result); break;
-  case OP_SOFTMAX: softmax(x, op->attr.axis, &result); break;
-  default: matmul(in->context, x, operand_tensor(in, op, 1), &result); break;
+  case OP_SOFTMAX: softmax(in, x, op->attr.axis, &result); break;
+  default: matmul(in, op, &result); break;
   }
   return result;
 }

@@ -66,10 +66,22 @@ static void apply_masks(Rows *rows, double sink) {
       rows->logits[j].f = -INFINITY;
 }
 
+// The same for fills that no Mask records.
+static void hide_filled_keys(Rows *rows, double sink) {
+  double peak = sink;
+  for (int64_t j = 0; j < rows->keys.count; j++)
+    peak = fmax(peak, rows->logits[j].f);
+  for (int64_t j = 0; j < rows->keys.count; j++)
+    if (is_hidden_logit(rows->region.in, rows->logits[j].f - peak))
+      rows->logits[j].f = -INFINITY;
+}
+
 static void attend(Rows *rows, const int64_t *index) {
   Row query = tensor_row(rows->q, 3, index), output = tensor_row(&rows->output, 3, index);
   double sink = compute_logits(rows, &query);
   apply_masks(rows, sink);
+  if (rows->region.in->roles)
+    hide_filled_keys(rows, sink);
 
   Accumulator total = accumulator_start(REDUCE_LOGSUMEXP, ELEMENT_F64);
   accumulate(&total, (Scalar){.f = sink});
@@ -80,7 +92,8 @@ static void attend(Rows *rows, const int64_t *index) {
   for (int64_t j = 0; j < rows->keys.count; j++)
     if (rows->logits[j].f != -INFINITY)
       add_scaled(rows->sums,
-                 exp(rows->logits[j].f - total.value.f) / total.sum * dropout_multiplier(rows, j),
+                 perturb_operand(rows, exp(rows->logits[j].f - total.value.f)) / total.sum *
+                     dropout_multiplier(rows, j),
                  rows->values + j * rows->value_dim, rows->value_dim);
 
   if (rows->gradients)

@@ -30,6 +30,11 @@ typedef struct Rows {
 // What dropout multiplies the current row's weight of this key by.
 double dropout_multiplier(const Rows *rows, int64_t key);
 
+// For a value that kernels round to Q's type.
+static inline double perturb_operand(const Rows *rows, double x) {
+  return perturb(rows->region.in, rows->op->operands[ATTENTION_Q]->type->element, x);
+}
+
 // Sets the op's results to zeros.
 Gradients *gradients_start(Interpreter *in, Arena *arena, const Op *op);
 // Differentiates the region's last run, which began at key `first`.

@@ -107,17 +107,19 @@ void gradients_add_row(const Rows *rows, const int64_t *index, const Accumulator
     sum = 1;
   }
   Row gradient = operand_row(rows, at->gradient, index);
-  double mean = dot(gradient, output);
+  double mean = 0;
+  for (int64_t d = 0; d < output.length; d++)
+    mean += row_load(&gradient, d).f * perturb_operand(rows, row_load(&output, d).f);
   for (int64_t j = 0; j < rows->keys.count && peak != -INFINITY; j++) {
     if (rows->logits[j].f == -INFINITY)
       continue;
     const int64_t key[] = {rows->keys.batch, rows->kv_head, rows->keys.first + j, 0};
     double weight = exp(rows->logits[j].f - peak) / sum, factor = dropout_multiplier(rows, j);
     double of_logit = weight * (factor * dot(gradient, operand_row(rows, ATTENTION_V, key)) - mean);
-    double of_score = of_logit * rows->gradients->score_slopes[j];
+    double of_score = perturb_operand(rows, of_logit) * rows->gradients->score_slopes[j];
     add_row(result_row(rows, ATTENTION_Q, index), of_score, operand_row(rows, ATTENTION_K, key));
     add_row(result_row(rows, ATTENTION_K, key), of_score, operand_row(rows, ATTENTION_Q, index));
-    add_row(result_row(rows, ATTENTION_V, key), weight * factor, gradient);
+    add_row(result_row(rows, ATTENTION_V, key), perturb_operand(rows, weight * factor), gradient);
     Row bias = at->bias ? result_row(rows, GRADIENT_BIAS, index) : (Row){0};
     if (j < bias.length)
       row_store(&bias, j, (Scalar){.f = of_logit * rows->gradients->bias_slopes[j]});

@@ -4,6 +4,7 @@
 #include "ir/api.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static int64_t load_integer(void *data, const Value *tensor, const int64_t *indices) {
   const Interpreter *in = data;
@@ -169,6 +170,7 @@ typedef struct Call {
   AttnType *result_types;
   const void *const *inputs;
   void *const *results;
+  Reading reading;
 } Call;
 
 static bool has_memory(const Call *call, const int64_t *sizes, const char *what, const Value *value,
@@ -187,9 +189,17 @@ static bool interpret(Arena *scratch, void *data) {
                     .sizes = function_bind_sizes(scratch, function, call->input_types),
                     .value_count = function->value_count,
                     .tensors = NEW(scratch, Tensor, function->value_count),
-                    .lanes = NEW(scratch, Lanes, function->value_count)};
+                    .lanes = NEW(scratch, Lanes, function->value_count),
+                    .weakest_fill = call->reading.exact_fill ? -INFINITY : WEAKEST_FILL,
+                    .simulates_rounding = call->reading.rounding_seed != 0,
+                    .random_state = call->reading.rounding_seed};
   if (!in.sizes)
     return false;
+  if (call->reading.hides_keys) {
+    uint8_t *roles = NEW(scratch, uint8_t, function->value_count);
+    find_roles(body, roles);
+    in.roles = roles;
+  }
   for (size_t k = 0; k < body->arguments.count; k++) {
     const Value *input = body->arguments.items[k];
     if (!has_memory(call, in.sizes, "input", input, k, call->inputs[k]))
@@ -214,10 +224,15 @@ static bool interpret(Arena *scratch, void *data) {
   return true;
 }
 
+bool function_interpret(const Function *function, Reading reading, const AttnType *input_types,
+                        const void *const *inputs, void *const *results) {
+  Call call = {function, input_types, NULL, inputs, results, reading};
+  return context_guard(function->module->context, interpret, &call);
+}
+
 bool attn_function_interpret(const AttnFunction *function, const AttnType *input_types,
                              const void *const *inputs, void *const *results) {
-  Call call = {function, input_types, NULL, inputs, results};
-  return function && context_guard(function->module->context, interpret, &call);
+  return function && function_interpret(function, (Reading){0}, input_types, inputs, results);
 }
 
 static bool infer_results(Arena *scratch, void *data) {
@@ -235,6 +250,6 @@ static bool infer_results(Arena *scratch, void *data) {
 
 bool attn_function_infer_results(const AttnFunction *function, const AttnType *inputs,
                                  AttnType *results) {
-  Call call = {function, inputs, results, NULL, NULL};
+  Call call = {.function = function, .input_types = inputs, .result_types = results};
   return function && context_guard(function->module->context, infer_results, &call);
 }

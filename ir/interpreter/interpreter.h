@@ -19,7 +19,35 @@ typedef struct Interpreter {
   size_t value_count;
   Tensor *tensors; // by value id
   Lanes *lanes;    // by value id, for the region that is running
+
+  const uint8_t *roles; // by value id; NULL unless the reading hides keys
+  double weakest_fill;  // that hides a key
+  bool simulates_rounding;
+  uint64_t random_state;
 } Interpreter;
+
+// The parts that a float may play in an attention that is spelled op by op.
+enum {
+  ROLE_SCORE = 1,         // comes from a matmul
+  ROLE_LOGIT = 2,         // leads to an exponential, by ops that keep a fill low
+  ROLE_PEAK = 4,          // the maximum or log-sum-exp of a row
+  ROLE_WEIGHT = 8,        // comes from an exponential
+  ROLE_TOTAL = 16,        // the sum of a row of weights, or its reciprocal
+  ROLE_WEIGHTED_SUM = 32, // comes from a matmul of weights
+};
+#define HIDDEN_WEIGHT (-0.0)
+
+void find_roles(const Block *block, uint8_t *roles);
+static inline bool has_role(const Interpreter *in, const Value *value, unsigned roles) {
+  return in->roles && in->roles[value->id] & roles;
+}
+bool is_hidden_logit(const Interpreter *in, double below_peak);
+// Whether a rule for hidden keys gives the float result `y` of an elementwise op on `x`.
+bool apply_hiding(const Interpreter *in, const Op *op, const Scalar *x, double *y);
+
+// These two change nothing unless rounding is simulated.
+double perturb(Interpreter *in, Element element, double x);
+double perturb_result(Interpreter *in, const Op *op, const Scalar *x, double y);
 
 static inline const Tensor *operand_tensor(const Interpreter *in, const Op *op, int k) {
   return &in->tensors[op->operands[k]->id];
@@ -35,6 +63,9 @@ int64_t interpret_expr(const Interpreter *in, const Expr *e, const int64_t *indi
 Scalar interpret_load(const Interpreter *in, const Value *tensor, const Expr *const *at,
                       const int64_t *indices);
 Shape shape_of(const Type *type, const int64_t *sizes);
+
+// An elementwise or comparison op on one set of operands.
+Scalar interpret_scalar(Interpreter *in, const Op *op, const Scalar *operands);
 
 // Each returns the op's result, which is not empty, with a user added.
 Tensor interpret_source(Interpreter *in, const Op *op, const Shape *shape);

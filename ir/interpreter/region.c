@@ -93,8 +93,7 @@ static Scalar run_lane(const Region *region, const Op *op, int64_t lane) {
   Scalar operands[3];
   for (int k = 0; k < op->operand_count; k++)
     operands[k] = region_value(region, op->operands[k], lane);
-  return scalar_evaluate(op->kind, op->operands[op->operand_count - 1]->type->element, element,
-                         operands);
+  return interpret_scalar(region->in, op, operands);
 }
 
 void region_run(Region *region, int64_t first, int64_t count, const Scalar *scores) {

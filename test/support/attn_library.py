@@ -128,10 +128,11 @@ class Function:
         self.call("infer_results", inputs.types, types)
         return [(ELEMENTS[t.element], t.dims[: t.rank]) for t in types]
 
-    def interpret(self, inputs):
+    def interpret(self, inputs, as_reference=False):
         types = self.result_types(inputs)
         results = [np.empty(dims, STORAGE[element]) for element, dims in types]
-        self.call("interpret", inputs.types, inputs.pointers, pointers(results))
+        call = ("reference", None) if as_reference else ("interpret",)
+        self.call(*call, inputs.types, inputs.pointers, pointers(results))
         return [from_storage(e, r) for (e, _), r in zip(types, results, strict=True)]
 
     def attention_count(self):

@@ -39,7 +39,7 @@ void graph_destroy(Graph *graph) {
   attn_context_destroy(graph->context);
 }
 
-AttnProgram *graph_compile(Graph *graph, const char *target, AttnDevice *device) {
+Bytes graph_compile(Graph *graph, const char *target) {
   const Options *options = graph->options;
   AttnCompileOptions settings = {.size = sizeof settings,
                                  .target = target,
@@ -50,21 +50,20 @@ AttnProgram *graph_compile(Graph *graph, const char *target, AttnDevice *device)
                                  .backward = options->backward,
                                  .bias_gradient = options->dbias,
                                  .deterministic = options->deterministic};
-  AttnModule *module = options->backward ? graph->module : attn_module_clone(graph->module);
+  AttnModule *module = attn_module_clone(graph->module);
   require(module);
   size_t size;
   const void *image = attn_compile_to_memory(module, &settings, ATTN_EMIT_HSACO, &size);
   require(image);
-  AttnError error;
-  AttnProgram *program = attn_program_load(device, image, size, &error);
-  if (!program)
-    die("%s", error.message);
-  if (module != graph->module)
-    attn_module_destroy(module);
-  return program;
+  Bytes copy = {memcpy(allocate(size + 1, 1), image, size), size};
+  attn_module_destroy(module);
+  AttnGradientOptions gradient = {.size = sizeof gradient, .bias_gradient = options->dbias};
+  require(!options->backward || attn_module_differentiate(graph->module, &gradient));
+  return copy;
 }
 
-Array *graph_evaluate(const Graph *graph, const AttnFunction *function, const Array *inputs) {
+Array *graph_evaluate(const Graph *graph, const AttnFunction *function, const Array *inputs,
+                      uint64_t rounding_seed) {
   size_t input_count = attn_function_input_count(function);
   size_t count = input_count + attn_function_result_count(function);
   AttnType *types = allocate(count, sizeof *types);
@@ -80,8 +79,8 @@ Array *graph_evaluate(const Graph *graph, const AttnFunction *function, const Ar
     data[i] = results[i - input_count].data;
   }
   AttnPassOptions settings = {.size = sizeof settings, .exact_fill = graph->options->exact_fill};
-  require(attn_function_reference(function, &settings, types, (const void *const *)data,
-                                  data + input_count));
+  require(attn_function_simulate_rounding(function, &settings, rounding_seed, types,
+                                          (const void *const *)data, data + input_count));
   free(types);
   free(data);
   return results;

@@ -4,7 +4,6 @@
 
 #include "array.h"
 #include "options.h"
-#include <attn/runtime.h>
 
 typedef struct Graph {
   const Options *options;
@@ -14,9 +13,12 @@ typedef struct Graph {
 
 Graph graph_parse(const Options *options, Bytes text);
 void graph_destroy(Graph *graph);
-// With --backward, this also changes the module into its gradient. device may be NULL.
-AttnProgram *graph_compile(Graph *graph, const char *target, AttnDevice *device);
-// Gives an array for each of the function's results.
-Array *graph_evaluate(const Graph *graph, const AttnFunction *function, const Array *inputs);
+// Gives the code object, which the caller frees. With --backward, this also changes the module into
+// its gradient.
+Bytes graph_compile(Graph *graph, const char *target);
+
+// Gives an array for each of the function's results. A seed other than 0 simulates rounding.
+Array *graph_evaluate(const Graph *graph, const AttnFunction *function, const Array *inputs,
+                      uint64_t rounding_seed);
 
 #endif

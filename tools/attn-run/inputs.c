@@ -47,13 +47,22 @@ static void fill_integers(Array *array, const AttnParameter *parameter, uint64_t
   free(values);
 }
 
-static Array random_array(const AttnParameter *parameter, uint64_t state) {
+static double random_float(uint64_t *state, Draw draw) {
+  double uniform = (double)(next_random(state) >> 11) * 0x1p-52 - 1;
+  // With the usual scale, this gives logits a deviation of 2.3.
+  return draw == DRAW_SHARPER ? 4 * uniform * uniform * uniform : uniform;
+}
+
+// Each input has a sequence of its own, so that giving one does not change the others.
+static Array random_array(const Options *options, const AttnCall *call, size_t index, Draw draw) {
+  const AttnParameter *parameter = attn_call_parameter(call, index);
+  uint64_t state = (uint64_t)draw << 63 | (uint64_t)options->seed << 32 | index;
   Array array = array_create(parameter_type(parameter));
   if (!is_float(array.type.element))
     fill_integers(&array, parameter, &state);
   else
     for (size_t i = 0, count = element_count(&array.type); i < count; i++)
-      array_set_float(&array, i, (double)(next_random(&state) >> 11) * 0x1p-52 - 1);
+      array_set_float(&array, i, random_float(&state, draw));
   return array;
 }
 
@@ -83,7 +92,7 @@ static void read_shape_option(const char *text, Array *inputs, AttnShape *shapes
   shapes[index] = shape_of(&inputs[index].type);
 }
 
-Array *inputs_for_call(const Options *options, AttnCall *call) {
+Array *inputs_for_call(const Options *options, AttnCall *call, Draw draw) {
   size_t count = attn_call_input_count(call);
   Array *inputs = create_inputs(options, count);
   AttnShape *shapes = allocate(count, sizeof *shapes);
@@ -100,10 +109,9 @@ Array *inputs_for_call(const Options *options, AttnCall *call) {
   if (!attn_call_bind_sample(call, shapes, count, &error))
     die("%s", error.message);
   free(shapes);
-  // Each input has a sequence of its own, so that giving one does not change the others.
   for (size_t i = 0; i < count; i++)
     if (!inputs[i].data)
-      inputs[i] = random_array(attn_call_parameter(call, i), (uint64_t)options->seed << 32 | i);
+      inputs[i] = random_array(options, call, i, draw);
   return inputs;
 }
 

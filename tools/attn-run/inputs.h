@@ -8,8 +8,12 @@
 
 AttnType parameter_type(const AttnParameter *parameter);
 
+// The usual floats give nearly even weights, and so small results that hide a fault. Sharper ones
+// make a few keys matter.
+typedef enum Draw { DRAW_USUAL, DRAW_SHARPER } Draw;
+
 // Also binds the call to their shapes.
-Array *inputs_for_call(const Options *options, AttnCall *call);
+Array *inputs_for_call(const Options *options, AttnCall *call, Draw draw);
 // Without a plan to say what is random, every input needs a file.
 bool inputs_are_all_given(const Options *options, const AttnFunction *function);
 Array *inputs_for_function(const Options *options, const AttnFunction *function);

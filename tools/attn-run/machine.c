@@ -28,14 +28,36 @@ static AttnDevice *find_gpu(const Options *options, const char *target) {
   return NULL;
 }
 
-Machine machine_open(const Options *options, const char *target) {
-  Machine machine = {.options = options};
+static AttnDevice *open_emulator(const Machine *machine) {
+  const Options *options = machine->options;
+  AttnEmuOptions emulation = {.size = sizeof emulation,
+                              .target = options->arch,
+                              .num_cu = (uint32_t)options->num_cu,
+                              .skipped_checks = options->skip_hazards ? UINT32_MAX : 0,
+                              .timing = machine->stats || machine->profile,
+                              .profile = machine->profile,
+                              .shuffle_seed = (uint64_t)options->shuffle_seed};
   AttnError error;
+  AttnDevice *device = attn_emu_open_device(&emulation, &error);
+  if (!device)
+    die("%s", error.message);
+  return device;
+}
+
+static AttnDevice *open_gpu(void) {
+  AttnError error;
+  AttnDevice *device = attn_hip_open_device(&error);
+  if (!device)
+    die("%s", error.message);
+  return device;
+}
+
+Machine machine_open(const Options *options, const char *target) {
+  Machine machine = {.options = options, .stats = options->stats};
   if (strcmp(options->device, "hip") == 0) {
     if (options->shuffle_seed)
       die("--shuffle-workgroups needs the emulator");
-    if (!(machine.device = attn_hip_open_device(&error)))
-      die("%s", error.message);
+    machine.device = open_gpu();
   } else if (strcmp(options->device, "auto") == 0) {
     machine.device = find_gpu(options, target);
   } else if (strcmp(options->device, "emu") != 0) {
@@ -46,16 +68,15 @@ Machine machine_open(const Options *options, const char *target) {
     die("--profile needs --device=emu");
   if (options->profile)
     machine.profile = strcmp(options->profile, "-") == 0 ? stdout : create_file(options->profile);
-  AttnEmuOptions emulation = {.size = sizeof emulation,
-                              .target = options->arch,
-                              .num_cu = (uint32_t)options->num_cu,
-                              .skipped_checks = options->skip_hazards ? UINT32_MAX : 0,
-                              .timing = options->stats || options->profile,
-                              .profile = machine.profile,
-                              .shuffle_seed = (uint64_t)options->shuffle_seed};
-  if (!machine.is_gpu && !(machine.device = attn_emu_open_device(&emulation, &error)))
-    die("%s", error.message);
+  if (!machine.is_gpu)
+    machine.device = open_emulator(&machine);
   return machine;
+}
+
+Machine machine_open_unmeasured(const Machine *machine) {
+  Machine twin = {.options = machine->options, .is_gpu = machine->is_gpu};
+  twin.device = twin.is_gpu ? open_gpu() : open_emulator(&twin);
+  return twin;
 }
 
 static void write_stats(const Machine *machine, FILE *file) {
@@ -74,7 +95,7 @@ static void write_stats(const Machine *machine, FILE *file) {
 }
 
 void machine_close(Machine *machine) {
-  const char *path = machine->options->stats;
+  const char *path = machine->stats;
   if (path && strcmp(path, "-") == 0) {
     write_stats(machine, stdout);
   } else if (path) {
@@ -140,7 +161,7 @@ void machine_run(Machine *machine, Work work, void *data) {
 // The batches double until one is long enough to hide the wait at its end.
 void machine_time(Machine *machine, Work work, void *data) {
   enum { LONG_ENOUGH = 100000, MAX_TIMES = 1 << 16 };
-  if (!machine->is_gpu || !machine->options->stats)
+  if (!machine->is_gpu || !machine->stats)
     return;
   int times = 1;
   double elapsed;

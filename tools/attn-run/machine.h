@@ -12,12 +12,15 @@ typedef struct Machine {
   const Options *options;
   AttnDevice *device;
   bool is_gpu;
+  const char *stats; // the path, or NULL
   FILE *profile;
   double microseconds; // on a GPU, summed over what was timed
 } Machine;
 
 // target is what the code needs, or NULL if it suits any device.
 Machine machine_open(const Options *options, const char *target);
+// The same kind of device again, for runs that --stats and --profile leave out.
+Machine machine_open_unmeasured(const Machine *machine);
 // Writes the statistics, if they were asked for.
 void machine_close(Machine *machine);
 

@@ -11,6 +11,7 @@
 typedef struct Run {
   const Options *options;
   Graph graph;          // has no module when the file is a code object
+  Bytes compiled;       // the graph's code object
   Machine machine;      // has no device with --device=ref
   AttnProgram *program; // NULL when the interpreter is given all that it needs
 } Run;
@@ -22,43 +23,71 @@ static const char *function_name(const Run *run, size_t index) {
   return function ? attn_function_name(function) : NULL;
 }
 
-static bool has_bf16(const Array *arrays, size_t count) {
-  for (size_t i = 0; i < count; i++)
-    if (arrays[i].type.element == ATTN_BF16)
-      return true;
-  return false;
+static AttnCall *create_call(const AttnProgram *program, const char *name) {
+  AttnError error;
+  AttnCall *call = attn_call_create(program, name, &error);
+  if (!call)
+    die("%s", error.message);
+  return call;
+}
+
+static AttnProgram *load_program(const Options *options, Bytes image, AttnDevice *device) {
+  AttnError error;
+  AttnProgram *program = attn_program_load(device, image.data, image.size, &error);
+  if (!program)
+    die("%s: %s", options->file, error.message);
+  return program;
+}
+
+// Returns NULL if every input was given.
+static Verdict *check_sharper(const Run *run, const AttnFunction *function) {
+  const Options *options = run->options;
+  if (!run->machine.device || inputs_are_all_given(options, function))
+    return NULL;
+  Machine machine = machine_open_unmeasured(&run->machine);
+  AttnProgram *program = load_program(options, run->compiled, machine.device);
+  AttnCall *call = create_call(program, attn_function_name(function));
+  Array *inputs = inputs_for_call(options, call, DRAW_SHARPER);
+  Array *results = execute(&machine, call, inputs);
+  Verdict *verdicts = check_results(&run->graph, function, inputs, results, DRAW_SHARPER);
+  arrays_destroy(results, attn_call_output_count(call));
+  arrays_destroy(inputs, attn_call_input_count(call));
+  attn_call_destroy(call);
+  attn_program_destroy(program);
+  machine_close(&machine);
+  return verdicts;
 }
 
 static bool run_function(Run *run, const char *name) {
   const Options *options = run->options;
   const AttnFunction *function =
       run->graph.module ? attn_module_find_function(run->graph.module, name) : NULL;
-  AttnError error;
-  AttnCall *call = run->program ? attn_call_create(run->program, name, &error) : NULL;
-  if (run->program && !call)
-    die("%s", error.message);
+  AttnCall *call = run->program ? create_call(run->program, name) : NULL;
   size_t input_count = call ? attn_call_input_count(call) : attn_function_input_count(function);
   size_t count = call ? attn_call_output_count(call) : attn_function_result_count(function);
   if (options->outputs.count > count)
     die("the function has %zu results, but %zu outputs were given", count, options->outputs.count);
 
-  Array *inputs = call ? inputs_for_call(options, call) : inputs_for_function(options, function);
+  Array *inputs =
+      call ? inputs_for_call(options, call, DRAW_USUAL) : inputs_for_function(options, function);
   Array *results = run->machine.device ? execute(&run->machine, call, inputs)
-                                       : graph_evaluate(&run->graph, function, inputs);
+                                       : graph_evaluate(&run->graph, function, inputs, 0);
   for (size_t i = 0; i < options->outputs.count; i++)
     array_save(options->outputs.items[i], &results[i]);
 
-  Array *wanted = options->check ? graph_evaluate(&run->graph, function, inputs) : NULL;
-  double tolerance = has_bf16(inputs, input_count) || has_bf16(results, count) ? 3e-2 : 4e-3;
+  Verdict *usual =
+      options->check ? check_results(&run->graph, function, inputs, results, DRAW_USUAL) : NULL;
+  Verdict *sharper = options->check ? check_sharper(run, function) : NULL;
   bool passed = true;
   for (size_t i = 0; i < count; i++) {
     printf("%s: result %zu, %s", name, i, type_label(&results[i].type).text);
-    if (wanted)
-      passed &= report_comparison(&results[i], &wanted[i], tolerance);
+    if (usual)
+      passed &= report_verdicts(&usual[i], sharper ? &sharper[i] : NULL);
     else
       report_range(&results[i]);
   }
-  arrays_destroy(wanted, wanted ? count : 0);
+  free(usual);
+  free(sharper);
   arrays_destroy(results, count);
   arrays_destroy(inputs, input_count);
   attn_call_destroy(call);
@@ -104,21 +133,15 @@ static void prepare_graph(Run *run, Bytes text) {
       die("--stats needs a GPU or the emulator");
     if (options->profile)
       die("--profile needs --device=emu");
-    if (interpreter_needs_plan(run))
-      run->program = graph_compile(&run->graph, options->arch, NULL);
-    return;
+    if (!interpreter_needs_plan(run))
+      return;
+  } else {
+    run->machine = machine_open(options, options->arch);
   }
-  run->machine = machine_open(options, options->arch);
   AttnDevice *device = run->machine.device;
-  run->program = graph_compile(&run->graph, options->arch ? options->arch : device->target, device);
-}
-
-static AttnProgram *load_program(const Options *options, Bytes image, AttnDevice *device) {
-  AttnError error;
-  AttnProgram *program = attn_program_load(device, image.data, image.size, &error);
-  if (!program)
-    die("%s: %s", options->file, error.message);
-  return program;
+  run->compiled =
+      graph_compile(&run->graph, device && !options->arch ? device->target : options->arch);
+  run->program = load_program(options, run->compiled, device);
 }
 
 static void prepare_code_object(Run *run, Bytes image) {
@@ -152,6 +175,7 @@ static bool run_functions(const Options *options, Bytes file) {
   attn_program_destroy(run.program);
   if (run.machine.device)
     machine_close(&run.machine);
+  free(run.compiled.data);
   graph_destroy(&run.graph);
   return passed;
 }

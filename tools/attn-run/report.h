@@ -2,10 +2,10 @@
 #ifndef ATTN_RUN_REPORT_H
 #define ATTN_RUN_REPORT_H
 
-#include "array.h"
+#include "check.h"
 
 void report_range(const Array *result);
-// The error of a float is |got - want| / (1 + |want|). Integers must be equal.
-bool report_comparison(const Array *got, const Array *want, double tolerance);
+// Returns whether both passed. `sharper` may be NULL.
+bool report_verdicts(const Verdict *usual, const Verdict *sharper);
 
 #endif

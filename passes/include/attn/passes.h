@@ -30,6 +30,15 @@ typedef struct AttnPassOptions {
 // inside a pass, the module may only be destroyed.
 ATTN_API bool attn_module_run_passes(AttnModule *module, const AttnPassOptions *options);
 
+typedef struct AttnGradientOptions {
+  size_t size;
+  bool bias_gradient; // as in AttnCompileOptions
+} AttnGradientOptions;
+
+// Puts each function's gradient in its place, as `backward` in <attn/compile.h> does. It fuses the
+// attention, and leaves the masks as they were written. `options` may be NULL.
+ATTN_API bool attn_module_differentiate(AttnModule *module, const AttnGradientOptions *options);
+
 typedef enum AttnMaskName {
   ATTN_MASK_CAUSAL = 1,
   ATTN_MASK_KV_CACHE = 2,
@@ -78,12 +87,19 @@ ATTN_API bool attn_function_row_keys(const AttnFunction *function, size_t attent
                                      const AttnType *input_types, const void *const *inputs,
                                      AttnRow *row);
 
-// What a compiled function is meant to give: attn_function_interpret(), except that where that
-// gives NaN the element comes from the function after the default pipeline. So a row that sees no
-// key is 0, and NaN behind a mask does not spread. Of `options`, only `exact_fill` is read.
+// What a compiled function is meant to give: attn_function_interpret(), except for the NaN that
+// attention does not give. A row that sees no key is 0, and NaN behind a mask does not spread. It
+// runs no pass. Of `options`, only `exact_fill` is read.
 ATTN_API bool attn_function_reference(const AttnFunction *function, const AttnPassOptions *options,
                                       const AttnType *input_types, const void *const *inputs,
                                       void *const *results);
+
+// The same, with an error of the size of a rounding, drawn from `seed`, wherever a kernel may
+// round. Seed 0 draws none. The difference between the two estimates how much of a result is noise.
+ATTN_API bool attn_function_simulate_rounding(const AttnFunction *function,
+                                              const AttnPassOptions *options, uint64_t seed,
+                                              const AttnType *input_types,
+                                              const void *const *inputs, void *const *results);
 
 #ifdef __cplusplus
 }
