@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from dropout_reference import keep_mask
 from gradient_cases import CASES, DEVICE, FILLS, HIDDEN_KEYS, differentiated, gradients, inputs_of
+from tolerances import TOLERANCE
 
 
 def visible(mask, i, j, queries, keys):
@@ -67,7 +68,7 @@ ways = itertools.cycle(
 )
 for name, case in CASES.items():
     wanted = autograd(case)
-    tolerance = 3e-2 if case.type == "bf16" else 4e-3
+    tolerance = TOLERANCE["bf16" if case.type == "bf16" else "f16"]
     for flags in [["--arch=gfx942"], next(ways)]:
         for got, want in zip(gradients(case, f"--device={DEVICE}", *flags), wanted, strict=True):
             np.testing.assert_allclose(

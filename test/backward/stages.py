@@ -12,6 +12,7 @@ import numpy as np
 from attn_library import from_storage, to_storage
 from attn_library import struct as structure
 from gradient_cases import Case, gradients, graph_of, inputs_of, run
+from tolerances import TOLERANCE
 
 Pointer = type("Pointer", (c.c_void_p,), {})  # a subclass comes back whole, and not as an int
 emu = c.CDLL(sys.argv[1])
@@ -120,7 +121,7 @@ def arguments_of(case, mask):
 
 
 def compare(case, results):
-    tolerance = 3e-2 if case.type == "bf16" else 4e-3
+    tolerance = TOLERANCE["bf16" if case.type == "bf16" else "f16"]
     for got, want in zip(results, gradients(case, "--device=ref"), strict=True):
         np.testing.assert_allclose(from_storage(case.type, got), want, tolerance, tolerance)
 

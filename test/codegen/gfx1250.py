@@ -8,6 +8,7 @@ from functools import reduce
 
 import numpy as np
 from compiled_kernels import Program, assert_close, attn_opt, normal
+from tolerances import TOLERANCE
 
 ENTRY = "\ts_mov_b64 s[64:65], 0\n\tv_nop\n\tglobal_prefetch_b8 v0, s[64:65] scope:SCOPE_SE\n"
 
@@ -26,7 +27,7 @@ def check(program, element, heads, queries, keys, dim, modify=lambda scores: sco
     k, v = (normal(random, element, 1, 1, keys, dim) for _ in "kv")
     weights = np.exp(modify(q.astype(float) @ k.swapaxes(2, 3) / 8))
     (got,) = program.run("f", q, k, v)
-    assert_close(got, weights @ v / weights.sum(3, keepdims=True), 4e-3)
+    assert_close(got, weights @ v / weights.sum(3, keepdims=True), TOLERANCE["f16"])
 
 
 def dump(tool, flag, program):

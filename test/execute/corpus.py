@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from attention_case import deal
 from compiled_kernels import Program, assert_close, plans
+from tolerances import TOLERANCE
 
 BOTH = ["kv_cache", "sliding_window"]
 # The masks, and whether each distinct sequence length is clipped.
@@ -53,7 +54,7 @@ for target, own in deal(cases, 1):
     for case in own:
         results = program.run(case.name, *arrays(case, "in"))
         for got, want in zip(results, arrays(case, "out"), strict=True):
-            assert_close(got, want, 4e-3, f"{case.name} on {target}")
+            assert_close(got, want, TOLERANCE["f16"], f"{case.name} on {target}")
 
 files = sorted(path for path in corpus.glob("rocmlir/*.mlir") if "paged" not in path.name)
 assert files

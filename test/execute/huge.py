@@ -4,6 +4,7 @@
 import numpy as np
 from attention_case import deal, softmax_times
 from compiled_kernels import Program, Sparse, assert_close, normal, tensor
+from tolerances import TOLERANCE
 
 random = np.random.default_rng(0)
 PAGE_STRIDE = 717984  # elements: page 1496 lies past 2^31 bytes, 2992 past 2^32 and 5983 past 2^33
@@ -80,4 +81,9 @@ for target, cases in [*deal(CASES, 1), ("gfx1250", [CASES[4]])]:
           return %out
         }}"""
         (got,) = Program(text, target, counts=True).run("f", *inputs, strides=strides)
-        assert_close(got, softmax_times(inputs[0] @ k.T / 8, v)[0], 4e-3, f"{target}: {arguments}")
+        assert_close(
+            got,
+            softmax_times(inputs[0] @ k.T / 8, v)[0],
+            TOLERANCE["f16"],
+            f"{target}: {arguments}",
+        )

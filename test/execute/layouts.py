@@ -4,6 +4,7 @@
 import numpy as np
 from attention_case import Case, check, deal, softmax_times
 from compiled_kernels import Program, assert_close, normal, plans, tensor
+from tolerances import TOLERANCE
 
 prefill = Case(75, 136, batch=2, heads=2, kv_heads=2, dim=32, mask="b:70,0")
 decode = Case(1, 264, heads=4, kv_heads=2, mask="b:100,0", lengths=(263, 3, 113))
@@ -51,5 +52,5 @@ for target, elements in deal(["f16", "f32"], 3):
         q, k, v = qkv.reshape(2, 70, 3, 3, 32).transpose(3, 0, 2, 1, 4)
         want, _ = softmax_times(q @ k.swapaxes(2, 3) / 32**0.5, v[:, :, ::-1])
         (got,) = Program(packed_qkv(element), target).run("f", qkv)
-        assert_close(got, want.swapaxes(1, 2), 4e-3, target)
+        assert_close(got, want.swapaxes(1, 2), TOLERANCE["f16"], target)
         assert len(plans(packed_qkv(element))["f"]["launches"]) == 1, "a view was copied"

@@ -4,6 +4,7 @@
 import numpy as np
 from attention_case import deal, softmax_times
 from compiled_kernels import I32_MAX, I32_MIN, Program, assert_close, normal, plans
+from tolerances import TOLERANCE
 
 BATCH, KEYS, WIDTH = 8, 160, 33
 INPUTS = {
@@ -93,7 +94,7 @@ for target, names in deal(list(GRAPHS), 1):
         want, _ = softmax_times(np.where(hidden, -np.inf, q @ k.swapaxes(2, 3) / 4), v)
         k[hidden.all(2)] = v[hidden.all(2)] = np.nan
         (got,) = program.run(name, q, k, v, *INPUTS.values())
-        assert_close(got, want, 4e-3, f"{name} on {target}")
+        assert_close(got, want, TOLERANCE["f16"], f"{name} on {target}")
         if target == "gfx1250":
             continue  # without buffer loads, a last tile repeats its last key, which counts again
         hidden_bytes = program.counts["bytes_loaded"] - (~hidden.all(2)).sum() * 64 - 2 * q.size

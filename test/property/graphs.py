@@ -9,6 +9,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent / "support"))
 from execute import execute
+from tolerances import TOLERANCE
 
 TYPES = {"int32": "i32", "float16": "f16", "float32": "f32"}
 BINARY = {
@@ -151,7 +152,7 @@ def check(folder, seed):
     ending = "return " + ", ".join(name for name, _ in results) + " }"
     text = "\n".join([f"func.func @f({', '.join(graph.arguments)}) {{", *graph.lines, ending])
     arch = f"--arch={graph.rng.choice(TARGETS)}"
-    tolerance = 4e-3 if seed % 2 else 0
+    tolerance = TOLERANCE["f16"] if seed % 2 else 0
     got = execute(folder, text, graph.inputs, len(results), arch)
     for array, (_, want) in zip(got, results, strict=True):
         message = f"seed {seed}, {arch}\n{text}"

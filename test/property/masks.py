@@ -19,6 +19,7 @@ from attn_library import Inputs, Module, from_storage, pass_names
 
 sys.path.append(str(Path(__file__).parent / "support"))
 from masked_attention import Graph
+from tolerances import TOLERANCE
 
 GRAPHS_IN_A_FILE = 10
 
@@ -52,7 +53,7 @@ def check_bounds(graph, function, inputs, visible, is_tight):
 
 
 def check_result(graph, got, want, is_undefined):
-    tolerance = 3e-2 if graph.element == "bf16" else 4e-3
+    tolerance = TOLERANCE["bf16" if graph.element == "bf16" else "f16"]
     got = np.where(is_undefined & np.isnan(got), 0, got)
     np.testing.assert_allclose(np.float64(got), want, tolerance, tolerance, equal_nan=False)
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 from attn_library import DYNAMIC, AttnError, Inputs, Module, pass_names
+from tolerances import TOLERANCE
 
-TOLERANCES = {"f16": 4e-3, "bf16": 3e-2, "f32": 1e-4, "f64": 1e-9}
+TOLERANCES = TOLERANCE | {"f64": 1e-9}
 LEFT_AT_THE_END = {"attention", "map", "constant", "view", "reshape", "transpose"}
 
 

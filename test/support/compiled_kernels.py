@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from tolerances import TOLERANCE
 
 TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1151", "gfx1200", "gfx1201", "gfx1250"]
 STORAGE = {"i1": "u1", "i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8"}
 STORAGE |= {"f16": "f2", "bf16": "u2", "f32": "f4", "f64": "f8"}
-TOLERANCE = {"f16": 4e-3, "bf16": 3e-2, "f32": 1e-4, "f64": 1e-4}
 CHECK_ORDER = 16  # of AttnEmuCheck
 UNWRITTEN = 0xFF  # NaN in every float type
 I32_MIN, I32_MAX = -(2**31), 2**31 - 1

@@ -6,4 +6,4 @@ from pathlib import Path
 header = Path(__file__).parents[2] / "tools" / "attn-run" / "tolerances.h"
 defined = dict(re.findall(r"#define (\w+) (.+)", header.read_text()))
 TOLERANCE = {"f16": float(defined["TOLERANCE"]), "bf16": float(defined["BF16_TOLERANCE"])}
-TOLERANCE |= {"f32": 1e-4, "f64": 1e-9}
+TOLERANCE |= {"f32": 1e-4, "f64": 1e-4}

@@ -1,7 +1,9 @@
 """The problems that are measured, their inputs, and their right answers."""
 
+import re
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +14,8 @@ Floats: TypeAlias = NDArray[np.float32]
 ARCHS = ["gfx942", "gfx950", "gfx1100", "gfx1201"]
 WHOLE_CHIP = {"gfx942": 304, "gfx950": 256, "gfx1100": 48, "gfx1201": 32, "gfx1250": 256}
 SOFT_CAP = 30.0
+TOLERANCES_HEADER = Path(__file__).parents[1] / "attn-run" / "tolerances.h"
+TOLERANCES = dict(re.findall(r"#define (\w+) (.+)", TOLERANCES_HEADER.read_text()))
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,8 @@ class Case:
 
     @property
     def tolerance(self) -> float:
-        """That of `attn-run --check`."""
-        return 3e-2 if self.dtype == "bf16" else 4e-3
+        """That of the absolute test in `attn-run --check`."""
+        return float(TOLERANCES["BF16_TOLERANCE" if self.dtype == "bf16" else "TOLERANCE"])
 
     def distances(self) -> NDArray[np.int32]:
         """For each query and key, how far the key lies after the query's diagonal."""
