@@ -9,6 +9,7 @@
 typedef int HipStatus; // 0 is success
 
 enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2 };
+enum { MAX_COMPUTE_UNITS = 4096 }; // that the compiler schedules for
 #define LAUNCH_BUFFER_POINTER ((void *)1)
 #define LAUNCH_BUFFER_SIZE ((void *)2)
 #define LAUNCH_END ((void *)3)
@@ -30,6 +31,7 @@ enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2 };
 typedef struct Hip {
   AttnDevice device;
   char target[256];
+  int compute_units;
   const char *(*GetErrorName)(HipStatus);
 #define FIELD(name, ...) HipStatus (*(name))(__VA_ARGS__);
   HIP_FUNCTIONS(FIELD)
@@ -49,7 +51,9 @@ static const char *const libraries[] = {"libamdhip64.so", "libamdhip64.so.7", "l
 static const struct {
   const char *function;
   size_t target_offset; // of gcnArchName
-} property_layouts[] = {{"hipGetDevicePropertiesR0600", 1160}, {"hipGetDeviceProperties", 396}};
+  size_t units_offset;  // of multiProcessorCount; on RDNA it counts workgroup processors
+} property_layouts[] = {{"hipGetDevicePropertiesR0600", 1160, 388},
+                        {"hipGetDeviceProperties", 396, 336}};
 
 static bool succeeded(const Hip *hip, HipStatus status, const char *name, AttnError *error) {
   return !status || FAIL(error, "hip%s failed: %s", name, hip->GetErrorName(status));
@@ -126,7 +130,7 @@ static void *open_library(void) {
   return library;
 }
 
-static bool read_target(Hip *hip, void *library, AttnError *error) {
+static bool read_properties(Hip *hip, void *library, AttnError *error) {
   int index = 0;
   if (!CALL(hip, GetDevice, &index))
     return false;
@@ -138,6 +142,9 @@ static bool read_target(Hip *hip, void *library, AttnError *error) {
     _Alignas(max_align_t) char properties[4096] = {0};
     HipStatus status = get_properties(properties, index);
     memcpy(hip->target, properties + property_layouts[i].target_offset, sizeof hip->target - 1);
+    memcpy(&hip->compute_units, properties + property_layouts[i].units_offset, sizeof(int));
+    if (hip->compute_units < 0 || hip->compute_units > MAX_COMPUTE_UNITS)
+      hip->compute_units = 0;
     return succeeded(hip, status, "GetDeviceProperties", error);
   }
   return FAIL(error, "libamdhip64 lacks hipGetDeviceProperties");
@@ -158,7 +165,7 @@ static bool connect_to_gpu(Hip *hip, AttnError *error) {
   HipStatus status = hip->GetDeviceCount(&count);
   if (status || count < 1)
     return FAIL(error, "HIP finds no AMD GPU (%s)", hip->GetErrorName(status));
-  return read_target(hip, library, error);
+  return read_properties(hip, library, error);
 }
 
 AttnDevice *attn_hip_open_device(AttnError *error) {
@@ -166,7 +173,8 @@ AttnDevice *attn_hip_open_device(AttnError *error) {
   if (hip ? connect_to_gpu(hip, error) : FAIL(error, "out of memory")) {
     hip->device =
         (AttnDevice){sizeof(AttnDevice), hip->target, load,   unload,   find_kernel, launch,
-                     allocate,           release,     upload, download, synchronize, close_device};
+                     allocate,           release,     upload, download, synchronize, close_device,
+                     hip->compute_units};
     return &hip->device;
   }
   free(hip);

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { TOKENS = 200, DIM = 64, WINDOW = 48, COUNT = TOKENS * DIM };
 static const AttnType rows = {ATTN_F32, 2, {TOKENS, DIM}};
@@ -43,6 +44,21 @@ static AttnFunction *build(AttnModule *module) {
   return f;
 }
 
+// The GPU if the compiler supports it, and otherwise the emulator.
+static AttnDevice *open_device(void) {
+  AttnDevice *gpu = attn_hip_open_device(NULL);
+  if (gpu) {
+    size_t length = strcspn(gpu->target, ":"); // features follow the processor's name
+    const char *known;
+    for (size_t i = 0; (known = attn_target_name(i)); i++)
+      if (strlen(known) == length && strncmp(known, gpu->target, length) == 0)
+        return gpu;
+    printf("The GPU is %s, which attn-opt does not support. Using the emulator.\n", gpu->target);
+    gpu->close(gpu);
+  }
+  return attn_emu_open_device(NULL, &error);
+}
+
 int main(void) {
   static float data[4][COUNT], want[COUNT]; // Q, K, V and the result
   for (int i = 0; i < 3 * COUNT; i++)
@@ -56,11 +72,12 @@ int main(void) {
   void *results[] = {want};
   REQUIRE(attn_function_interpret(build(module), types, inputs, results));
 
-  AttnDevice *device = attn_hip_open_device(NULL);
-  REQUIRE(device || (device = attn_emu_open_device(NULL, &error)));
+  AttnDevice *device = open_device();
+  REQUIRE(device);
   static AttnCompileOptions options; // zero is each default
   options.size = sizeof options;
   options.target = device->target;
+  options.num_cu = device->compute_units;
   size_t size;
   const void *image = attn_compile_to_memory(module, &options, ATTN_EMIT_HSACO, &size);
   AttnProgram *program;

@@ -39,10 +39,10 @@ void graph_destroy(Graph *graph) {
   attn_context_destroy(graph->context);
 }
 
-Bytes graph_compile(Graph *graph, const char *target) {
+Bytes graph_compile(Graph *graph, const AttnDevice *device) {
   const Options *options = graph->options;
   AttnCompileOptions settings = {.size = sizeof settings,
-                                 .target = target,
+                                 .target = options->arch,
                                  .schedule = options->schedule,
                                  .num_cu = (int)options->num_cu,
                                  .split_kv = (int)options->split_kv,
@@ -50,6 +50,10 @@ Bytes graph_compile(Graph *graph, const char *target) {
                                  .backward = options->backward,
                                  .bias_gradient = options->dbias,
                                  .deterministic = options->deterministic};
+  if (device && !settings.target)
+    settings.target = device->target;
+  if (device && !settings.num_cu)
+    settings.num_cu = device->compute_units;
   AttnModule *module = attn_module_clone(graph->module);
   require(module);
   size_t size;

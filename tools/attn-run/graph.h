@@ -4,6 +4,7 @@
 
 #include "array.h"
 #include "options.h"
+#include <attn/device.h>
 
 typedef struct Graph {
   const Options *options;
@@ -14,8 +15,8 @@ typedef struct Graph {
 Graph graph_parse(const Options *options, Bytes text);
 void graph_destroy(Graph *graph);
 // Gives the code object, which the caller frees. With --backward, this also changes the module into
-// its gradient.
-Bytes graph_compile(Graph *graph, const char *target);
+// its gradient. The device, which may be NULL, gives what the options leave open.
+Bytes graph_compile(Graph *graph, const AttnDevice *device);
 
 // Gives an array for each of the function's results. A seed other than 0 simulates rounding.
 Array *graph_evaluate(const Graph *graph, const AttnFunction *function, const Array *inputs,

@@ -1,5 +1,6 @@
 #include "machine.h"
 
+#include <attn/compile.h>
 #include <attn/emulator-device.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,19 +12,39 @@ static bool same_processor(const char *a, const char *b) {
   return length == strcspn(b, ":") && strncmp(a, b, length) == 0;
 }
 
+static bool compiler_knows(const char *target) {
+  const char *known;
+  for (size_t i = 0; (known = attn_target_name(i)); i++)
+    if (same_processor(known, target))
+      return true;
+  return false;
+}
+
+// A bare kernel may come from another compiler, and be for any GPU.
+static bool suits(const AttnDevice *gpu, const Options *options, const char *target,
+                  AttnError *reason) {
+  if (target ? same_processor(target, gpu->target) : options->kernel || compiler_knows(gpu->target))
+    return true;
+  if (compiler_knows(gpu->target))
+    (void)snprintf(reason->message, sizeof reason->message, "the GPU is %s, not %s", gpu->target,
+                   target);
+  else
+    (void)snprintf(reason->message, sizeof reason->message,
+                   "the GPU is %s, which attn-opt does not support", gpu->target);
+  return false;
+}
+
 // Says which device it takes, and why.
 static AttnDevice *find_gpu(const Options *options, const char *target) {
   AttnError reason = {"--shuffle-workgroups needs it"};
   AttnDevice *gpu = options->shuffle_seed ? NULL : attn_hip_open_device(&reason);
-  if (gpu && (!target || same_processor(target, gpu->target))) {
-    (void)fprintf(stderr, "attn-run: running on the GPU (%s)\n", gpu->target);
+  if (gpu && suits(gpu, options, target, &reason)) {
+    (void)fprintf(stderr, "attn-run: running on the GPU (%s), which has %d compute units\n",
+                  gpu->target, gpu->compute_units);
     return gpu;
   }
-  if (gpu) {
-    (void)snprintf(reason.message, sizeof reason.message, "the GPU is %s, not %s", gpu->target,
-                   target);
+  if (gpu)
     gpu->close(gpu);
-  }
   (void)fprintf(stderr, "attn-run: running on the emulator: %s\n", reason.message);
   return NULL;
 }

@@ -138,10 +138,8 @@ static void prepare_graph(Run *run, Bytes text) {
   } else {
     run->machine = machine_open(options, options->arch);
   }
-  AttnDevice *device = run->machine.device;
-  run->compiled =
-      graph_compile(&run->graph, device && !options->arch ? device->target : options->arch);
-  run->program = load_program(options, run->compiled, device);
+  run->compiled = graph_compile(&run->graph, run->machine.device);
+  run->program = load_program(options, run->compiled, run->machine.device);
 }
 
 static void prepare_code_object(Run *run, Bytes image) {

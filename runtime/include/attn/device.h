@@ -47,6 +47,8 @@ struct AttnDevice {
   bool (*download)(AttnDevice *device, void *to, const void *from, size_t bytes, AttnError *error);
   bool (*synchronize)(AttnDevice *device, void *stream, AttnError *error);
   void (*close)(AttnDevice *device);
+
+  int compute_units; // for AttnCompileOptions.num_cu; 0 if it is not known
 };
 
 // Opens libamdhip64 and the calling thread's current GPU, which must also be current wherever the

@@ -1,6 +1,6 @@
 // A libamdhip64 that executes on the emulator. HIP's own header checks every signature, and the
-// refusals follow those of HIP's source. STAND_IN_TARGET names the GPU, and STAND_IN_TRACE prints
-// each call.
+// refusals follow those of HIP's source. STAND_IN_TARGET names the GPU, STAND_IN_UNITS gives its
+// compute units, and STAND_IN_TRACE prints each call.
 #include <attn/emulator.h>
 #include <elf.h>
 #include <hip/hip_runtime_api.h>
@@ -20,6 +20,8 @@ static const char *target(void) {
 
 __attribute__((constructor)) static void start(void) {
   emu = attn_emu_create(&(AttnEmuOptions){.size = sizeof(AttnEmuOptions), .target = target()});
+  if (!emu) // a GPU that the emulator does not know still has to be found
+    emu = attn_emu_create(NULL);
 }
 
 static hipError_t finish(const char *function, bool succeeded, hipError_t error) {
@@ -55,6 +57,8 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
   // A caller that looks in the wrong place finds no name.
   memset(properties, '?', sizeof *properties);
   (void)snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s", target());
+  const char *units = getenv("STAND_IN_UNITS");
+  properties->multiProcessorCount = units ? (int)strtol(units, NULL, 10) : 304;
   return FINISH(device == 0, hipErrorInvalidDevice);
 }
 
