@@ -27,10 +27,15 @@ bool attribute_is(const Import *op, const char *name, const char *word) {
     return false;
   if (*value.at == '#') {
     lexer_move(&value, value.at + peek_name(&value, false).size);
-    (void)(accept_mark(&value, "<") && accept_word(&value, name));
+    if (accept_mark(&value, "<") && accept_word(&value, name))
+      (void)accept_mark(&value, "<");
   }
   (void)accept_mark(&value, "\"");
   return accept_word(&value, word);
+}
+
+bool attribute_is_true(const Import *op, const char *name) {
+  return attribute_is(op, name, "true") || attribute_is(op, name, "1");
 }
 
 bool require_attribute(const Import *op, const char *name, Lexer *value) {

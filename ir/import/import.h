@@ -47,6 +47,8 @@ typedef struct Integers {
 bool has_attribute(const Import *op, const char *name);
 // Whether the attribute is there and is this word, bare, quoted or as in #tosa.nan_mode<IGNORE>.
 bool attribute_is(const Import *op, const char *name, const char *word);
+// Reads `true` or `1 : i1`.
+bool attribute_is_true(const Import *op, const char *name);
 bool require_attribute(const Import *op, const char *name, Lexer *value);
 bool integer_attribute(const Import *op, const char *name, int64_t *number);
 bool axis_attribute(const Import *op, const char *name, int rank, int *axis);

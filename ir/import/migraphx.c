@@ -1,5 +1,6 @@
-// The migraphx dialect, which is what MIGraphX hands to rocMLIR. Strides matter only in a
-// function's signature: inside it they describe how a value could be laid out, not what it is.
+// The migraphx dialect, which is what MIGraphX hands to rocMLIR. Strides matter in a function's
+// signature, and on a multibroadcast. Elsewhere they say how a value could be laid out, not what it
+// is.
 #include "ir/import/import.h"
 
 // MIGraphX's own number for its boolean type, which the dialect writes as si8.
@@ -31,22 +32,40 @@ static Value *import_convert(Import *op) {
   return build_cast(op->b, x, op->result.element);
 }
 
-// (x - bias) * scale
-static Value *import_dequantize(Import *op) {
-  Element element = op->result.element;
-  Value *x = cast_unless_same(op, op->x[0], element);
-  if (op->count == 3)
-    x = build_binary(op->b, OP_SUB, x, cast_unless_same(op, op->x[2], element));
-  return build_binary(op->b, OP_MUL, x, op->x[1]);
+// x - bias, taken where it can neither wrap nor overflow, as a float of the type `wide`.
+static Value *remove_bias(const Import *op, Element wide) {
+  if (op->count < 3)
+    return cast_unless_same(op, op->x[0], wide);
+  Element element = op->x[0]->type->element;
+  Element exact = element == ELEMENT_I32 && op->x[2]->type->element == element ? ELEMENT_I64 : wide;
+  Value *x = cast_unless_same(op, op->x[0], exact);
+  x = build_binary(op->b, OP_SUB, x, cast_unless_same(op, op->x[2], exact));
+  return cast_unless_same(op, x, wide);
 }
 
-// round(x / scale) + bias, which the cast saturates.
+// (x - bias) * scale. The sums of a quant_dot pass the range of f16 until they are scaled.
+static Value *import_dequantize(Import *op) {
+  Element element = op->x[1]->type->element;
+  if (!element_info[element].is_float)
+    return import_error(op, "needs a float scale");
+  bool is_long =
+      element_info[element].bits == 64 || element_info[op->x[0]->type->element].bits == 64;
+  Element wide = is_long ? ELEMENT_F64 : ELEMENT_F32;
+  Value *x = remove_bias(op, wide);
+  x = build_binary(op->b, OP_MUL, x, cast_unless_same(op, op->x[1], wide));
+  return cast_unless_same(op, x, element);
+}
+
+// round(x / scale) + bias, in a float that holds every bias. The cast saturates.
 static Value *import_quantize(Import *op) {
   if (element_info[op->result.element].is_float)
     return import_error(op, "is supported for integer results only");
   Value *x = build_unary(op->b, OP_ROUND, build_binary(op->b, OP_DIV, op->x[0], op->x[1]));
-  if (x && op->count == 3)
-    x = build_binary(op->b, OP_ADD, x, cast_unless_same(op, op->x[2], x->type->element));
+  if (x && op->count == 3) {
+    Element wide = element_info[op->result.element].bits > 16 ? ELEMENT_F64 : ELEMENT_F32;
+    x = cast_unless_same(op, x, wide);
+    x = build_binary(op->b, OP_ADD, x, cast_unless_same(op, op->x[2], wide));
+  }
   return build_cast(op->b, x, op->result.element);
 }
 
@@ -83,9 +102,11 @@ static Value *import_mean(Import *op) {
     return NULL;
   const Expr *count = expr_div(op->pool, type_element_count(op->pool, op->x[0]->type),
                                type_element_count(op->pool, sum->type));
-  // In f16, a long axis's count would round or overflow.
+  // In f16 or a narrow integer, the sum and the count would round, overflow or wrap.
   Element element = sum->type->element;
-  Element wide = element == ELEMENT_F16 || element == ELEMENT_BF16 ? ELEMENT_F32 : element;
+  Element wide = !element_info[element].is_float ? ELEMENT_I64
+                 : element == ELEMENT_F64        ? ELEMENT_F64
+                                                 : ELEMENT_F32;
   if (wide != element) {
     Value *x = build_cast(op->b, op->x[0], wide);
     Import widened = *op;
@@ -114,8 +135,32 @@ static Value *broadcast_to_result(const Import *op, Value *x) {
   return build_broadcast(op->b, x, op->result.rank, dims);
 }
 
+static bool result_repeats(const Import *op, int axis) {
+  const Expr *stride = op->result.strides[axis];
+  return op->result.has_strides && stride && expr_equals(stride, 0);
+}
+
+// New axes stand where the result's strides are 0, as in rocMLIR. The strides do not tell where
+// when the operand repeats elements itself, or when they are a returned buffer's. MIGraphX writes
+// both, and its new axes always come first.
 static Value *import_multibroadcast(Import *op) {
-  return broadcast_to_result(op, op->x[0]);
+  Value *x = op->x[0];
+  int rank = op->result.rank, added = rank - x->type->rank;
+  const Expr *kept[MAX_RANK] = {0};
+  bool repeats = false, keeps_leading_axis = false;
+  for (int axis = 0; axis < rank; axis++) {
+    int64_t dim = result_repeats(op, axis) ? 1 : op->result.dims[axis];
+    if (dim == DYNAMIC)
+      return import_error(op, "needs a static shape");
+    kept[axis] = expr_constant(op->pool, dim);
+    repeats |= dim != op->result.dims[axis];
+    keeps_leading_axis |= axis < added && dim != 1;
+  }
+  if (added > 0 && dims_product(op->pool, kept, rank) == type_element_count(op->pool, x->type))
+    x = build_reshape(op->b, x, rank, kept);
+  else if (repeats && keeps_leading_axis)
+    return import_error(op, "needs strides of 0 on its result for just the axes that it repeats");
+  return broadcast_to_result(op, x);
 }
 
 // The operand's axes start at `axis` of the result.
@@ -182,7 +227,6 @@ const ImportRule migraphx_rules[] = {
     {"migraphx.tanh", import_elementwise, 1, 1, OP_TANH, {0}},
     {"migraphx.add", import_elementwise, 2, 2, OP_ADD, {0}},
     {"migraphx.div", import_elementwise, 2, 2, OP_DIV, {0}},
-
     {"migraphx.mul", import_elementwise, 2, 2, OP_MUL, {0}},
     {"migraphx.pow", import_elementwise, 2, 2, OP_POW, {0}},
     {"migraphx.sub", import_elementwise, 2, 2, OP_SUB, {0}},
@@ -193,7 +237,6 @@ const ImportRule migraphx_rules[] = {
     {"migraphx.dequantizelinear", import_dequantize, 2, 3, 0, {0}},
     {"migraphx.quantizelinear", import_quantize, 2, 3, 0, {0}},
     {"migraphx.broadcast", import_broadcast, 1, 1, 0, {0}},
-
     {"migraphx.multibroadcast", import_multibroadcast, 1, 1, 0, {0}},
     {"migraphx.reshape", import_reshape, 1, 1, 0, {0}},
     {"migraphx.slice", import_slice, 1, 1, 0, {0}},

@@ -102,6 +102,9 @@ Value *import_op(Parser *p, const ImportRule *rule, bool is_generic, size_t resu
     return import_error(&op, "does not take %d operands", op.count);
   if (result_count > 1)
     return import_error(&op, "has one result");
+  if (has_attribute(&op, "nan_mode") && !attribute_is(&op, "nan_mode", "PROPAGATE") &&
+      !attribute_is(&op, "nan_mode", "IGNORE"))
+    return import_error(&op, "needs a 'nan_mode' of PROPAGATE or IGNORE");
   Value *result = rule->translate(&op);
   return result && check_type(p, result->type, &op.result, "the result") ? result : NULL;
 }

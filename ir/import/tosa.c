@@ -42,7 +42,11 @@ static Value *build_bound(const Import *op, const char *side) {
       return import_error(op, "needs float bounds");
     return build_float(op->b, element, scalar_round(element, written.constant.splat).f);
   }
-  if (!parse_number(&value, ELEMENT_I64, &bound))
+  // Integers have no sign in MLIR, so 200 : i8 is -56.
+  Lexer type = value;
+  bool is_own_type = accept_number(&type) && accept_mark(&type, ":") &&
+                     accept_word(&type, element_info[element].name);
+  if (!parse_number(&value, is_own_type ? element : ELEMENT_I64, &bound))
     return NULL;
   int64_t low = element_min(element), high = element_max(element);
   return build_integer(op->b, element, bound.i < low ? low : bound.i > high ? high : bound.i);
@@ -55,8 +59,25 @@ static Value *import_clamp(Import *op) {
   return build_binary(op->b, OP_MIN, build_binary(op->b, OP_MAX, x, low), high);
 }
 
+static Value *cast_unsigned(const Import *op, Value *x, Element element) {
+  Builder *b = op->b;
+  if (is_float(x))
+    return import_error(op, "takes integers with 'input_unsigned'");
+  int bits = element_info[x->type->element].bits;
+  if (!element_info[element].is_float && element_info[element].bits <= bits)
+    return build_cast(b, x, element);
+  if (bits == 64)
+    return import_error(op, "of an unsigned i64 to a float is not supported");
+  Element wide = bits == 32 ? ELEMENT_I64 : ELEMENT_I32;
+  x = build_cast(b, x, wide);
+  x = build_binary(b, OP_AND, x, build_integer(b, wide, (INT64_C(1) << bits) - 1));
+  return cast_unless_same(op, x, element);
+}
+
 static Value *import_cast(Import *op) {
   Element element = op->result.element;
+  if (attribute_is_true(op, "input_unsigned"))
+    return cast_unsigned(op, op->x[0], element);
   bool rounds = is_float(op->x[0]) && !element_info[element].is_float && element != ELEMENT_I1;
   return build_cast(op->b, rounds ? build_unary(op->b, OP_ROUND, op->x[0]) : op->x[0], element);
 }
@@ -75,8 +96,8 @@ static Value *shift_and_round(const Import *op, Value *x, Value *shift) {
 }
 
 static Value *import_right_shift(Import *op) {
-  return attribute_is(op, "round", "true") ? shift_and_round(op, op->x[0], op->x[1])
-                                           : import_elementwise(op);
+  return attribute_is_true(op, "round") ? shift_and_round(op, op->x[0], op->x[1])
+                                        : import_elementwise(op);
 }
 
 // A zero point or a shift: a tensor of one element, as a scalar of the given type.
@@ -149,6 +170,12 @@ static Value *import_negate(Import *op) {
 }
 
 static Value *import_matmul(Import *op) {
+  // rocMLIR folds transposes into these on its way out of TOSA.
+  static const char *const transposes[] = {"transpose_a", "transpose_b", "transpose_c"};
+  for (size_t k = 0; k < COUNT_OF(transposes); k++)
+    if (attribute_is_true(op, transposes[k]))
+      return import_error(op, "has '%s', which is not supported; write a tosa.transpose",
+                          transposes[k]);
   if (!check_zero_points(op, 2))
     return NULL;
   if (!has_zero_points(op, 2))
@@ -186,11 +213,13 @@ static Value *import_argmax(Import *op) {
   int axis;
   if (!axis_attribute(op, "axis", x->type->rank, &axis))
     return NULL;
-  if (ignores_nan(op))
-    x = unless_nan(op, x, number_like(op, x, -INFINITY));
-  Value *is_best = build_binary(b, OP_EQ, x, build_reduce(b, REDUCE_MAX, x, axis));
-  if (is_float(op->x[0]))
-    is_best = build_binary(b, OP_OR, is_best, build_binary(b, OP_NE, x, x));
+  Value *best =
+      ignores_nan(op) ? reduce_numbers(op, REDUCE_MAX, axis) : build_reduce(b, REDUCE_MAX, x, axis);
+  Value *is_best = build_binary(b, OP_EQ, x, best);
+  if (is_float(x)) {
+    Value *tested = ignores_nan(op) ? best : x;
+    is_best = build_binary(b, OP_OR, is_best, build_binary(b, OP_NE, tested, tested));
+  }
   const Type *type = op->x[0]->type;
   Element element = op->result.element;
   Value *places =

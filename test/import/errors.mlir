@@ -76,3 +76,32 @@ func.func @f(%x: tensor<2x3x4xf32>) {
   // expected-error @+1 {{tensor.collapse_shape needs 2 groups that list 3 axes in order}}
   %0 = tensor.collapse_shape %x [[0, 2], [1]] : tensor<2x3x4xf32> into tensor<8x3xf32>
 }
+
+// -----
+
+func.func @f(%x: tensor<4xf16>) {
+  // expected-error @+1 {{tosa.maximum needs a 'nan_mode' of PROPAGATE or IGNORE}}
+  %0 = tosa.maximum %x, %x {nan_mode = "ignore"} : (tensor<4xf16>, tensor<4xf16>) -> tensor<4xf16>
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf16>) {
+  // expected-error @+1 {{tosa.cast takes integers with 'input_unsigned'}}
+  %0 = tosa.cast %x {input_unsigned = true} : (tensor<4xf16>) -> tensor<4xi32>
+}
+
+// -----
+
+func.func @f(%x: tensor<1x4x4xf16>) {
+  %0 = tosa.matmul %x, %x {transpose_a = false} : (tensor<1x4x4xf16>, tensor<1x4x4xf16>) -> tensor<1x4x4xf16>
+  // expected-error @+1 {{tosa.matmul has 'transpose_b', which is not supported}}
+  %1 = tosa.matmul %x, %x {transpose_b = true} : (tensor<1x4x4xf16>, tensor<1x4x4xf16>) -> tensor<1x4x4xf16>
+}
+
+// -----
+
+func.func @f(%x: !migraphx.shaped<3x2xf32, 2x1>) {
+  // expected-error @+1 {{needs strides of 0 on its result for just the axes that it repeats}}
+  %0 = migraphx.multibroadcast %x {out_lens = [3, 3, 2]} : <3x2xf32, 2x1> -> <3x3x2xf32, 1x0x0>
+}

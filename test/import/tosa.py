@@ -1,4 +1,4 @@
-# RUN: env PYTHONPATH=%S/Inputs %python %s %t.mlir %t.old.mlir
+# RUN: env PYTHONPATH=%S/Inputs %python %s %t.mlir %t.other.mlir
 # What mlir-opt accepts is real TOSA, and however it prints that, we read the same graph.
 # RUN: %if mlir-opt %{ attn-opt %t.mlir --pass-pipeline= -o %t.ir %}
 # RUN: %if mlir-opt %{ mlir-opt %t.mlir | attn-opt --pass-pipeline= | diff - %t.ir %}
@@ -86,6 +86,12 @@ def add_elementwise(add):
     add("tosa.clamp", [holes], np.clip(holes, 1.5, 2.5), f"{{{bounds}}}")
     add("tosa.clamp", [holes], np.fmin(np.fmax(holes, 1.5), 2.5), f"{{{bounds}, {IGNORE}}}")
     add("tosa.clamp", [narrow], np.clip(narrow, -5, 7), "{min_val = -5 : i8, max_val = 7 : i8}")
+    add("tosa.clamp", [narrow], np.clip(narrow, -56, 7), "{min_val = 200 : i8, max_val = 7 : i8}")
+    add(
+        "tosa.arithmetic_right_shift", [i32([5, -5]), i32([1, 1])], i32([3, -2]), "{round = 1 : i1}"
+    )
+    verbose = "{nan_mode = #tosa<nan_mode<IGNORE>>}"
+    add("tosa.maximum", [holes, other_holes], np.fmax(holes, other_holes), verbose)
     for before, after in [(0, 0), (3, -9)]:
         want = np.clip(before - narrow.astype(i32) + after, -128, 127).astype(i8)
         add("tosa.negate", [narrow, constant([before], i8), constant([after], i8)], want)
@@ -98,6 +104,7 @@ def add_casts(add):
     add("tosa.cast", [np.array([0, 256, -1], i32)], np.array([False, True, True]))
     add("tosa.cast", [p], p.astype(i8))
     add("tosa.cast", [m], m.astype(i16))
+    add("tosa.cast", [p], p.astype(f32))
     add("tosa.cast", [narrow], narrow.astype(i32))
     add("tosa.cast", [m], m.astype(f32))
     add("tosa.cast", [x], x.astype(np.float16))
@@ -148,6 +155,18 @@ def add_layouts(add):
     add("tensor.cast", [x], x, "", to)
 
 
+def add_beyond_mlir_22(add):
+    """What the specification says, where mlir-opt 22 lacks it or answers otherwise."""
+    unsigned = "{input_unsigned = true}"
+    add("tosa.cast", [i8([-1, -128, 127])], i32([255, 128, 127]), unsigned)
+    add("tosa.cast", [i16([-1, 7])], f32([65535, 7]), unsigned)
+    add("tosa.cast", [i32([-1, 7])], np.int64([2**32 - 1, 7]), unsigned)
+    add("tosa.cast", [i32([-1, 257])], i8([-1, 1]), unsigned)
+    add("tosa.cast", [i8([-1, -128])], i32([-1, -128]), "{input_unsigned = false}")
+    lowest = f32([[np.nan, -np.inf, -np.inf], [-np.inf, np.nan, -np.inf]])
+    add("tosa.argmax", [lowest], i32([1, 0]), f"{{axis = 1 : i32, {IGNORE}}}")
+
+
 def add_old_spellings(add):
     add("tosa.matmul", [x, x.reshape(2, 4, 3)], x @ x.reshape(2, 4, 3))
     add("tosa.mul", [x, y], x * y, "{shift = 0 : i8}")
@@ -168,9 +187,10 @@ def add_old_spellings(add):
     add("tosa.pad", [x, constant(widths, i32)], np.pad(x, widths))
 
 
-current, old = Cases(), Cases()
+current, other = Cases(), Cases()
 for add_cases in [add_elementwise, add_casts, add_reductions, add_layouts]:
     add_cases(current.add)
-add_old_spellings(old.add)
+add_old_spellings(other.add)
+add_beyond_mlir_22(other.add)
 current.check(sys.argv[1])
-old.check(sys.argv[2])
+other.check(sys.argv[2])

@@ -63,12 +63,14 @@ class Cases:
         result = self.type_of(want)
         written = types.format(", ".join(operand_types), result)
         lines += [f"%r = {op} {names} {rest} : {written}", f"return %r : {result}"]
-        name = f"{op}_{len(self.runs)}"
         body = "".join(f"  {line}\n" for line in lines)
-        self.functions.append(
-            f"func.func @{name}({', '.join(arguments)}) -> {result} {{\n{body}}}\n"
-        )
-        self.runs.append((name, [x for x in operands if not isinstance(x, Constant)], want))
+        inputs = [x for x in operands if not isinstance(x, Constant)]
+        self.add_function(op, f"({', '.join(arguments)}) -> {result} {{\n{body}}}", inputs, want)
+
+    def add_function(self, stem, text_after_name, inputs, want):
+        name = f"{stem}_{len(self.runs)}"
+        self.functions.append(f"func.func @{name}{text_after_name}\n")
+        self.runs.append((name, inputs, want))
 
     def check(self, path):
         Path(path).write_text("\n".join(self.functions))
