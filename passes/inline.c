@@ -3,8 +3,10 @@
 
 bool can_inline(const Value *tensor) {
   const Op *op = tensor->op;
-  return op && (op_is_elementwise(op) || op_is_view(op) || op->kind == OP_CONCAT ||
-                op->kind == OP_IOTA || op->kind == OP_INDEX || splat_of(tensor));
+  if (op && op->kind == OP_CONCAT)
+    return op->operand_count <= MAX_CONCAT_OPERANDS;
+  return op && (op_is_elementwise(op) || op_is_view(op) || op->kind == OP_IOTA ||
+                op->kind == OP_INDEX || splat_of(tensor));
 }
 
 static Module *module_of(const Inliner *inliner) {

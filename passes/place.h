@@ -53,7 +53,11 @@ typedef struct Inliner {
   int depth;
 } Inliner;
 
-enum { MAX_INLINE_DEPTH = 256 };
+enum {
+  MAX_INLINE_DEPTH = 256,
+  // An element of a concat loads from every operand. LLVM's time grows faster than their number.
+  MAX_CONCAT_OPERANDS = 32,
+};
 
 Value *inline_place(Inliner *inliner, const Place *place);
 // Computes the element by its tensor's op, whatever stops_at() says of it.

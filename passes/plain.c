@@ -22,8 +22,8 @@ typedef struct Reading {
 
 typedef struct Plan {
   Reading reading;
-  int cost;       // of computing one element from tensors in memory, up to CHEAP + 1
-  int kernel_ops; // if it is stored
+  int cost; // of computing one element from tensors in memory, up to CHEAP + 1
+  int kernel_ops, concat_operands; // in its kernel, if it is stored
   bool is_stored;
   bool is_needed; // something reads it from memory
   bool is_kept;   // a view that the code generator takes as it is
@@ -62,6 +62,22 @@ static Value *expand_softmax(Builder *b, const Op *op) {
   return cast_to(b, result, x->type->element);
 }
 
+// A tree of concats, none of which has too many operands for a kernel.
+static Value *split_concat(Builder *b, Value *const *operands, int count, int axis) {
+  if (count <= MAX_CONCAT_OPERANDS)
+    return count == 1 ? operands[0] : build_concat(b, operands, count, axis);
+  int share = MAX_CONCAT_OPERANDS;
+  while ((count - 1) / share >= MAX_CONCAT_OPERANDS)
+    share *= MAX_CONCAT_OPERANDS;
+  Value *parts[MAX_CONCAT_OPERANDS];
+  int part_count = (count - 1) / share + 1;
+  for (int k = 0; k < part_count; k++) {
+    int first = k * share;
+    parts[k] = split_concat(b, operands + first, k + 1 < part_count ? share : count - first, axis);
+  }
+  return build_concat(b, parts, part_count, axis);
+}
+
 static void merge_operand_views(Planner *planner, Builder *b, Op *attention) {
   Module *module = planner->pass->module;
   const Attention *at = &attention->attr.attention;
@@ -84,6 +100,8 @@ static void prepare(Planner *planner) {
     if (op->kind == OP_SOFTMAX ||
         (op->kind == OP_REDUCE && op->attr.reduce.reduction == REDUCE_LOGSUMEXP))
       op->results->replacement = expand_softmax(&b, op);
+    else if (op->kind == OP_CONCAT && !can_inline(op->results))
+      op->results->replacement = split_concat(&b, op->operands, op->operand_count, op->attr.axis);
     else if (op_has_scores(op))
       merge_operand_views(planner, &b, op);
     PUSH(pass->module->arena, body->ops, op);
@@ -158,8 +176,10 @@ static bool must_store(Planner *planner, const Op *op) {
     return false;
   if (plan.reading.is_repeated && plan.cost > CHEAP && !op_is_view(op))
     return true;
-  return plan.reading.depth > KERNEL_DEPTH ||
-         plan_of(planner, plan.reading.kernel)->kernel_ops++ > KERNEL_OPS;
+  Plan *kernel = plan_of(planner, plan.reading.kernel);
+  if (op->kind == OP_CONCAT && kernel->concat_operands + op->operand_count > MAX_CONCAT_OPERANDS)
+    return true;
+  return plan.reading.depth > KERNEL_DEPTH || kernel->kernel_ops++ > KERNEL_OPS;
 }
 
 static bool repeats_operand(const Op *op, int operand) {
@@ -193,6 +213,8 @@ static void plan_op(Planner *planner, const Op *op) {
     widen_temporary(planner, op);
     reading = (Reading){.kernel = op->results, .access = ++planner->last_access};
   }
+  if (op->kind == OP_CONCAT)
+    plan_of(planner, reading.kernel)->concat_operands += op->operand_count;
   for (int k = 0; k < op->operand_count; k++) {
     Reading *merged = &plan_of(planner, op->operands[k])->reading;
     uint32_t access = op_is_elementwise(op) ? reading.access : ++planner->last_access;
