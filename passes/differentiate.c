@@ -2,62 +2,35 @@
 #include "ir/attention_operands.h"
 #include "passes/adjoint.h"
 
-#include <attn/passes.h>
-
 static const char *const result_names[MAX_OP_RESULTS] = {"Q", "K", "V", "the bias"};
-
-// An argument of the function, and how the attention sees it.
-typedef struct Variable {
-  Value *argument;
-  Adjoint adjoint;
-  double factor;
-} Variable;
 
 typedef struct Differentiation {
   Pass pass;
   Op *attention;
   int count;
-  Variable variables[MAX_OP_RESULTS];
+  Adjoint variables[MAX_OP_RESULTS]; // from Q, K, V and the bias to the function's arguments
 } Differentiation;
 
-static Location location_of(const Differentiation *d, const Value *value) {
-  return value->op ? value->op->location : d->attention->location;
-}
-
-// Follows views, float casts and multiplications by constants.
-static Place behind_scales(Module *module, Place place, double *factor) {
-  for (int step = 0; step < MAX_PLACE_STEPS; step++) {
-    place = place_behind_casts(module, place);
-    const Op *op = place.tensor->op;
-    if (!op || (op->kind != OP_MUL && op->kind != OP_DIV))
-      break;
-    int scaled = op->kind == OP_MUL && splat_of(op->operands[0]);
-    const Scalar *scale = splat_of(op->operands[1 - scaled]);
-    if (!scale)
-      break;
-    *factor *= op->kind == OP_MUL ? scale->f : 1 / scale->f;
-    place = place_operand(module, &place, scaled);
-  }
-  return place;
+static bool check_views(const Differentiation *d, const Adjoint *adjoint, Location location,
+                        const char *name) {
+  return adjoint->is_known ||
+         report_error(d->pass.module->context, location,
+                      "cannot differentiate the view that gives %s: it must be made of reshapes, "
+                      "transposes, broadcasts and slices",
+                      name);
 }
 
 static bool find_variable(Differentiation *d, const Type *view, Place place) {
-  Module *module = d->pass.module;
   const char *name = result_names[d->count];
-  Variable *variable = &d->variables[d->count++];
-  variable->factor = 1;
-  place = behind_scales(module, place, &variable->factor);
-  variable->argument = place.tensor;
-  if (place.tensor->op)
-    return report_error(module->context, location_of(d, place.tensor),
+  Adjoint *variable = &d->variables[d->count++];
+  *variable = adjoint_find(&d->pass, view, place, true);
+  const Op *op = variable->source->op;
+  if (op)
+    return report_error(d->pass.module->context, op->location,
                         "cannot differentiate this '%s': %s must be an input of the function, "
                         "behind views, float casts and constant scales only",
-                        op_info[place.tensor->op->kind].name, name);
-  return adjoint_find(module, view, place, &variable->adjoint) ||
-         report_error(module->context, d->attention->location,
-                      "cannot differentiate the view that gives %s: it must be made of reshapes, "
-                      "transposes, broadcasts and forward slices",
-                      name);
+                        op_info[op->kind].name, name);
+  return check_views(d, variable, d->attention->location, name);
 }
 
 // The bias is the one float tensor that the region reads at the key.
@@ -100,7 +73,7 @@ static bool find_bias(Differentiation *d, AttentionParts *parts) {
 static bool check_other_paths(Differentiation *d, const Value *bias) {
   ValueTable names = {.arena = d->pass.scratch};
   for (int n = 0; n < d->count; n++)
-    *VALUE_ENTRY(&names, const char *, d->variables[n].argument) = result_names[n];
+    *VALUE_ENTRY(&names, const char *, d->variables[n].source) = result_names[n];
   const Block *body = &d->pass.function->body, *region = d->attention->region;
   for (size_t n = 0; n < body->ops.count; n++) {
     const Op *op = body->ops.items[n];
@@ -147,28 +120,24 @@ static bool find_attention(Differentiation *d, Adjoint *of_result) {
     return report_error(module->context, function->location,
                         "cannot differentiate a function without results");
   Value *result = function->body.results.items[0];
-  Place place = place_behind_casts(module, place_of(module, result));
-  d->attention = defined_by(place.tensor, OP_ATTENTION);
-  if (!d->attention || place.tensor != d->attention->results)
-    return report_error(module->context,
-                        place.tensor->op ? place.tensor->op->location : function->location,
+  *of_result = adjoint_find(&d->pass, result->type, place_of(module, result), false);
+  const Value *source = of_result->source;
+  d->attention = defined_by(source, OP_ATTENTION);
+  if (!d->attention || source != d->attention->results)
+    return report_error(module->context, source->op ? source->op->location : function->location,
                         "cannot differentiate '%s': its first result must be the output of a fused "
                         "attention, behind views and float casts only",
                         function->name);
-  return adjoint_find(module, result->type, place, of_result) ||
-         report_error(module->context, location_of(d, result),
-                      "cannot differentiate this view: it must be made of reshapes, transposes, "
-                      "broadcasts and forward slices");
+  return check_views(d, of_result, result->op->location, "the result");
 }
 
 // The new op takes the attention's region.
 static Op *build_gradient(Differentiation *d, Builder *b, AttentionParts parts) {
   Element elements[MAX_OP_RESULTS];
   for (int n = 0; n < d->count; n++) {
-    const Variable *variable = &d->variables[n];
-    elements[n] = variable->adjoint.broadcast_count || variable->factor != 1
-                      ? ELEMENT_F32
-                      : variable->argument->type->element;
+    const Adjoint *variable = &d->variables[n];
+    elements[n] =
+        variable->has_sums || variable->factor != 1 ? ELEMENT_F32 : variable->source->type->element;
   }
   parts.gradient_elements = elements;
   Builder unused;
@@ -200,11 +169,11 @@ static bool differentiate(Differentiation *d, bool wants_bias) {
   Op *op = build_gradient(d, &b, parts);
   Value *results[MAX_OP_RESULTS] = {0};
   for (int n = 0; op && n < d->count; n++) {
-    const Variable *variable = &d->variables[n];
-    Value *sum = adjoint_apply(&b, &variable->adjoint, &op->results[n]);
+    const Adjoint *variable = &d->variables[n];
+    Value *sum = adjoint_apply(&b, variable, &op->results[n]);
     if (variable->factor != 1)
       sum = build_binary(&b, OP_MUL, sum, build_float(&b, ELEMENT_F32, variable->factor));
-    results[n] = sum ? cast_to(&b, sum, variable->argument->type->element) : NULL;
+    results[n] = sum ? cast_to(&b, sum, variable->source->type->element) : NULL;
   }
   if (!build_return(&b, results, NULL, d->count))
     return false;
@@ -213,10 +182,7 @@ static bool differentiate(Differentiation *d, bool wants_bias) {
 }
 
 bool passes_differentiate(Module *module, Arena *scratch, bool wants_bias) {
-  static const char *const fusion[] = {"canonicalize", "fuse-attention"};
-  const AttnPassOptions options = {
-      .size = sizeof options, .passes = fusion, .pass_count = COUNT_OF(fusion)};
-  bool succeeded = attn_module_run_passes(module, &options);
+  bool succeeded = passes_fuse_for_gradient(module);
   for (size_t n = 0; succeeded && n < module->functions.count; n++) {
     Differentiation d = {.pass = {.function = module->functions.items[n],
                                   .module = module,

@@ -1,4 +1,5 @@
 // Replaces each matched attention by one op. Intermediate values that have other users stay.
+#include "passes/digits.h"
 #include "passes/match.h"
 
 // A score region computes about this many ops, and loads what lies beyond them.
@@ -80,8 +81,9 @@ static int64_t group_size(ExprPool *pool, const Match *match) {
   return 1;
 }
 
-static Value *build_operand(Builder *b, const Match *match, int which, int64_t group) {
-  ExprPool *pool = b->function->module->exprs;
+static Value *build_operand(const Pass *pass, Builder *b, const Match *match, int which,
+                            int64_t group) {
+  ExprPool *pool = pass->module->exprs;
   const Expr *dims[] = {match->batch, expr_constant(pool, match->heads->number / group),
                         which == ATTENTION_Q ? match->queries : match->keys,
                         which == ATTENTION_V ? match->value_dim : match->head_dim};
@@ -90,7 +92,14 @@ static Value *build_operand(Builder *b, const Match *match, int which, int64_t g
       [SCORE_KEY] = expr_index(pool, 2, dims[2]),
       [CHANNEL] = expr_index(pool, 3, dims[3]),
   };
-  Place place = substitute(pool, match->operands[which].place, values);
+  const Operand *operand = &match->operands[which];
+  Place place = substitute(pool, operand->place, values);
+  // A gradient can go back through views one by one, even where it cannot once they are merged.
+  if (pass->is_for_gradient &&
+      !digit_map_find(pass->module, type_get(pass->module, match->element, 4, dims), place,
+                      &(DigitMap){0}) &&
+      !place_reads(&operand->written, which == ATTENTION_Q ? SCORE_KEY : SCORE_QUERY))
+    place = substitute(pool, operand->written, values);
   place.tensor = cast_to(b, place.tensor, match->element);
   return build_place_view(b, &place, 4, dims);
 }
@@ -181,9 +190,9 @@ static void build_attention(Fuser *fuser, const Match *match) {
   AttentionParts parts = {.element = match->product->results->type->element,
                           .has_lse = lse != NULL,
                           .lse_element = lse ? lse->results->type->element : ELEMENT_F32};
-  parts.q = build_operand(&b, match, ATTENTION_Q, 1);
-  parts.k = build_operand(&b, match, ATTENTION_K, group);
-  parts.v = build_operand(&b, match, ATTENTION_V, group);
+  parts.q = build_operand(fuser->pass, &b, match, ATTENTION_Q, 1);
+  parts.k = build_operand(fuser->pass, &b, match, ATTENTION_K, group);
+  parts.v = build_operand(fuser->pass, &b, match, ATTENTION_V, group);
   Op *op = begin_attention(&b, &parts, &inner);
   build_region(fuser, match, &b, &inner, op);
   match->product->results->replacement = shape_as_product(&b, match, op->results);

@@ -140,7 +140,7 @@ static bool step_past_scale(Module *module, Operand *operand) {
   for (int k = 1; k >= (op->kind == OP_DIV); k--)
     if (is_uniform(op->operands[k], 4)) {
       operand->scales[operand->scale_count++] = (Scale){op->kind, op->operands[k]};
-      operand->place = place_operand(module, &operand->place, 1 - k);
+      operand->written = operand->place = place_operand(module, &operand->place, 1 - k);
       return true;
     }
   return false;
@@ -153,7 +153,7 @@ typedef struct Sources {
 } Sources;
 
 static Sources trace_operand(Module *module, Place place, bool moves_scales) {
-  Sources sources = {.last.place = place};
+  Sources sources = {.last = {.place = place, .written = place}};
   Operand *operand = &sources.last;
   for (int n = 0;; n++) {
     operand->place = place_behind_views(module, operand->place);

@@ -17,6 +17,7 @@ typedef struct Scale {
 // Q, K or V.
 typedef struct Operand {
   Place place;
+  Place written; // the same element, ahead of the views and casts that follow the last scale
   Scale scales[MAX_SCALES];
   int scale_count;
 } Operand;

@@ -14,6 +14,7 @@
 // Loads and packed starts name only arguments, constants and kernel results. A function's results
 // are distinct, and each is a kernel's result or such a chain.
 bool passes_run_default(Module *module, bool exact_fill);
+bool passes_fuse_for_gradient(Module *module);
 
 // Fuses, and puts each function's gradient in its place: see AttnCompileOptions. Needs a guard.
 bool passes_differentiate(Module *module, Arena *scratch, bool wants_bias);
@@ -34,8 +35,9 @@ typedef struct Pass {
   Function *function;
   Module *module;
   Arena *scratch;
-  bool exact_fill;   // only -inf hides a key
-  ValueTable stamps; // for block_sweep()
+  bool exact_fill;      // only -inf hides a key
+  bool is_for_gradient; // views are merged only where a gradient can go back through the result
+  ValueTable stamps;    // for block_sweep()
   uint32_t last_stamp;
   int64_t evaluated_steps; // spent on constants
 } Pass;

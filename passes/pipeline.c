@@ -84,6 +84,16 @@ bool passes_run_default(Module *module, bool exact_fill) {
       module, &(AttnPassOptions){.size = sizeof(AttnPassOptions), .exact_fill = exact_fill});
 }
 
+bool passes_fuse_for_gradient(Module *module) {
+  static const char *const names[] = {"canonicalize", "fuse-attention"};
+  for (size_t k = 0; k < COUNT_OF(names); k++)
+    for (size_t n = 0; n < module->functions.count; n++)
+      if (!run_pass(find_pass(module->context, names[k]),
+                    (Pass){.function = module->functions.items[n], .is_for_gradient = true}))
+        return false;
+  return true;
+}
+
 bool attn_module_run_passes(AttnModule *module, const AttnPassOptions *options) {
   Run run = {.module = module};
   return module &&

@@ -30,7 +30,7 @@ bool place_reads(const Place *place, int variable) {
   return false;
 }
 
-static const Expr *place_position(ExprPool *pool, const Place *place) {
+const Expr *place_position(ExprPool *pool, const Place *place) {
   const Type *type = place->tensor->type;
   const Expr *position = expr_constant(pool, 0);
   for (int k = 0; k < type->rank; k++)

@@ -19,6 +19,8 @@ Place place_of(Module *module, Value *tensor);
 Place place_of_load(Module *module, Value *tensor, const Expr *const *indices);
 bool place_equals(const Place *a, const Place *b);
 bool place_reads(const Place *place, int variable);
+// In row-major order.
+const Expr *place_position(ExprPool *pool, const Place *place);
 // Whether reading the place for every index of `shape` reads its tensor in order.
 bool place_is_reshape(Module *module, const Place *place, const Type *shape);
 
