@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { HWREG_MODE = 1, HWREG_SCHEDULING = 26, HWREG_CLUSTER_STATUS = 28, MESSAGE_FREE_VGPRS = 3 };
+enum { HWREG_SCHEDULING = 26, HWREG_CLUSTER_STATUS = 28, MESSAGE_FREE_VGPRS = 3 };
 
 static void run_nothing(EmuWave *wave, const Inst *inst) {
   (void)wave;
@@ -25,9 +25,13 @@ static void run_message(EmuWave *wave, const Inst *inst) {
     fault(wave, "the message is not emulated");
 }
 
+static uint64_t branch_offset(const Inst *inst) {
+  return (uint64_t)(4 * (int64_t)(int16_t)inst->facts.immediate);
+}
+
 static void branch_if(EmuWave *wave, const Inst *inst, bool condition) {
   if (condition)
-    wave->pc += (uint64_t)(4 * (int64_t)(int16_t)inst->facts.immediate);
+    wave->pc += branch_offset(inst);
 }
 
 static void run_branch_on_zero(EmuWave *wave, const Inst *inst) {
@@ -48,6 +52,25 @@ static void run_move_pc(EmuWave *wave, const Inst *inst) {
   if (inst->operands[0].kind != OPERAND_OFF)
     wave->pc = lane_value(wave, &inst->operands[0], 0) - image_address(wave);
   set_scalar(wave, &inst->operands[1], next);
+}
+
+static void run_add_pc(EmuWave *wave, const Inst *inst) {
+  wave->pc += lane_value(wave, &inst->operands[0], 0);
+}
+
+unsigned find_successors(const Inst *inst, uint64_t *successors) {
+  uint64_t next = inst->facts.address + inst->facts.size;
+  const Operand *source = &inst->operands[0];
+  unsigned count = 0;
+  bool branches = inst->run == run_branch_on_zero || inst->run == run_branch_on_nonzero;
+  if (branches)
+    successors[count++] = next + branch_offset(inst);
+  if (inst->run == run_add_pc && source->kind == OPERAND_INTEGER)
+    successors[count++] = next + source->constant;
+  if (branches ? source->kind != OPERAND_OFF
+               : inst->facts.unit != UNIT_BRANCH && inst->run != run_end)
+    successors[count++] = next;
+  return count;
 }
 
 // Scalar loads return in any order, so only a count of zero says that one has completed.
@@ -100,6 +123,15 @@ static void run_set_register(EmuWave *wave, const Inst *inst) {
     fault(wave, "the hardware register is not emulated");
   set_mode(wave, bit_field(which, 6, 5), bit_field(which, 11, 5) + 1,
            lane_value(wave, &inst->operands[0], 0));
+  wave->vgpr_banks = banks_after(wave, inst);
+}
+
+// MODE has the result's bank first, where s_set_vgpr_msb has it last.
+static uint32_t mode_with_banks(const EmuWave *wave) {
+  if (!target_has(wave->run->target, HAS_VGPR_BANKS))
+    return wave->mode;
+  uint32_t banks = (uint8_t)(wave->vgpr_banks << 2 | wave->vgpr_banks >> 6);
+  return (wave->mode & ~(0xffU << MODE_BANKS)) | banks << MODE_BANKS;
 }
 
 // A launch has no clusters, so their status is zero.
@@ -109,7 +141,7 @@ static void run_get_register(EmuWave *wave, const Inst *inst) {
   if (id != HWREG_MODE && id != HWREG_CLUSTER_STATUS)
     fault(wave, "the hardware register is not emulated");
   set_scalar(wave, &inst->operands[1],
-             bit_field(id == HWREG_MODE ? wave->mode : 0, bit_field(which, 6, 5),
+             bit_field(id == HWREG_MODE ? mode_with_banks(wave) : 0, bit_field(which, 6, 5),
                        bit_field(which, 11, 5) + 1));
 }
 
@@ -118,7 +150,19 @@ static void run_denormal_mode(EmuWave *wave, const Inst *inst) {
 }
 
 static void run_set_banks(EmuWave *wave, const Inst *inst) {
-  wave->vgpr_banks = (uint8_t)inst->facts.immediate;
+  wave->vgpr_banks = banks_after(wave, inst);
+}
+
+// Whatever field of MODE an s_setreg names, the chip takes the banks from their place in the
+// unshifted value. The manual does not say so, but LLVM relies on it (pull request 174681).
+uint8_t banks_after(const EmuWave *wave, const Inst *inst) {
+  if (inst->run == run_set_banks)
+    return (uint8_t)inst->facts.immediate;
+  if (inst->run != run_set_register || bit_field(inst->facts.immediate, 0, 6) != HWREG_MODE ||
+      !target_has(wave->run->target, HAS_VGPR_BANKS))
+    return wave->vgpr_banks;
+  uint32_t banks = bit_field(lane_value(wave, &inst->operands[0], 0), MODE_BANKS, 8);
+  return (uint8_t)(banks >> 2 | banks << 6);
 }
 
 // What an instruction has beside its 16-bit immediate.
@@ -130,6 +174,7 @@ enum {
   TESTS_EXEC = 16,
   COUNTS_AS_LOAD = 32,
   COUNTS_AS_STORE = 64,
+  HAS_WIDE_SOURCE = 128,
 };
 
 static const struct {
@@ -151,6 +196,7 @@ static const struct {
     {"s_getpc_b64 s_get_pc_i64", UNIT_SALU, run_move_pc, HAS_RESULT},
     {"s_setpc_b64 s_set_pc_i64", UNIT_BRANCH, run_move_pc, HAS_SOURCE},
     {"s_swappc_b64 s_swap_pc_i64", UNIT_BRANCH, run_move_pc, HAS_RESULT | HAS_SOURCE},
+    {"s_add_pc_i64", UNIT_BRANCH, run_add_pc, HAS_WIDE_SOURCE},
     {"s_barrier", UNIT_BARRIER, run_barrier, 0},
     {"s_barrier_signal", UNIT_BARRIER_SIGNAL, run_signal, HAS_SOURCE},
     {"s_barrier_wait", UNIT_BARRIER, run_barrier_wait, 0},
@@ -209,9 +255,10 @@ static void decode_form(Syntax *syntax, unsigned form) {
   Operand *source = &inst->operands[0];
   if (form & HAS_RESULT)
     inst->operands[1] = take_result(syntax);
-  if (form & HAS_SOURCE) {
+  if (form & (HAS_SOURCE | HAS_WIDE_SOURCE)) {
     *source = take_source(syntax, SLOT_SOURCE0);
-    set_type(source, (LaneType){DOMAIN_UNSIGNED, 32});
+    set_type(source,
+             form & HAS_SOURCE ? (LaneType){DOMAIN_UNSIGNED, 32} : (LaneType){DOMAIN_SIGNED, 64});
   }
   if (form & TESTS_SCC)
     source->kind = OPERAND_SCC;

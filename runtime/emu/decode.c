@@ -57,7 +57,9 @@ static Counter counter_of(const EmuTarget *target, Counter queue) {
 
 static void disassemble(EmuWave *wave, Inst *inst, uint32_t *word) {
   const AttnEmuModule *module = wave->run->kernel->module;
-  *inst = (Inst){.facts = {.address = wave->pc, .text = inst->text}, .queue = COUNTER_NONE};
+  *inst = (Inst){.facts = {.address = wave->pc, .text = inst->text},
+                 .site = inst->site,
+                 .queue = COUNTER_NONE};
   memset(inst->facts.wait, NO_WAIT, sizeof inst->facts.wait);
   inst->facts.size =
       LLVMDisasmInstruction(module->disassembler, module->image + wave->pc,

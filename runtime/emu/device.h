@@ -68,7 +68,8 @@ typedef struct Kernel {
   uint64_t entry; // an offset into the image
   uint32_t vgprs; // allocated by the descriptor, AGPRs included
   uint32_t first_agpr;
-  Inst **code; // by (offset - code_start) / 4, decoded when first reached
+  Inst **code;       // by (offset - code_start) / 4, decoded when first reached
+  uint64_t searches; // that the check of wait states has made through that code
 } Kernel;
 
 struct AttnEmuModule {

@@ -4,6 +4,7 @@
 
 #include "runtime/emu/device.h"
 #include "runtime/emu/trace.h"
+#include "runtime/emu/wait_states.h"
 
 enum { MAX_LANES = 64, MAX_TEXT = 256 };
 
@@ -83,8 +84,19 @@ typedef struct Access {
   const struct Atomic *atomic;
 } Access;
 
+// An instruction's place in the check of wait states.
+typedef struct Site {
+  Footprint footprint;
+  uint64_t successors[2];
+  uint8_t successor_count;
+  bool is_checked;
+  uint64_t search; // the latest search that came here
+  uint8_t states;  // the fewest wait states after which it did
+} Site;
+
 struct Inst {
   Facts facts;
+  Site site;
   void (*run)(EmuWave *wave, const Inst *inst);
   bool is_decoded;
   uint8_t queue;      // the Counter in whose order it completes, were all counters separate
@@ -151,6 +163,11 @@ bool decode_shuffle(Syntax *syntax);
 bool decode_access(Syntax *syntax);
 bool decode_alu(Syntax *syntax);
 bool decode_dpp(Syntax *syntax, Shuffle *shuffle);
+
+// The addresses to which control may go next, and their number. Those in registers are left out.
+unsigned find_successors(const Inst *inst, uint64_t *successors);
+// The wave's choice of VGPR banks, were it to execute the instruction.
+uint8_t banks_after(const EmuWave *wave, const Inst *inst);
 
 // Decodes the instruction at the wave's program counter, if it has not been reached before.
 const Inst *fetch_inst(EmuWave *wave);

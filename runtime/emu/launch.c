@@ -152,6 +152,8 @@ static void release(Run *run) {
   free(run->lds_written);
   free(run->unwritten_readers.items);
   free(run->stores.items);
+  free((void *)run->scanned.items);
+  free(run->paths.items);
 }
 
 // Runs the workgroup again with other garbage in LDS, and returns a hash of what it stores.

@@ -22,14 +22,27 @@ typedef enum Capability {
   HAS_HALF_REGISTERS = 1 << 10,   // an operand can name either half of a VGPR
   HAS_EXACT_RANGES = 1 << 11,     // a dword that is partly in a buffer's range is out of it
   HAS_FLUSHING_ATOMICS = 1 << 12, // an atomic add reads f32 denormals as zero
+  HAS_ENTRY_SEQUENCE = 1 << 13,   // a kernel must begin with a dummy memory access
+  HAS_VGPR_BANKS = 1 << 14,       // MODE says which 256 VGPRs each operand is among
 } Capability;
+
+// Those that have the same rules on wait states.
+typedef enum Family {
+  FAMILY_CDNA2,
+  FAMILY_CDNA3,
+  FAMILY_CDNA4,
+  FAMILY_RDNA,
+  FAMILY_CDNA5,
+  FAMILY_COUNT
+} Family;
 
 typedef struct EmuTarget {
   const char *name;
   uint8_t machine;      // EF_AMDGPU_MACH in the ELF header
   uint8_t wave_size;    // the only one that is emulated
   uint8_t vgpr_granule; // the unit of the descriptor's register count
-  uint32_t lds_bytes;   // the most that a workgroup can have
+  Family family;
+  uint32_t lds_bytes; // the most that a workgroup can have
   uint32_t capabilities;
 } EmuTarget;
 

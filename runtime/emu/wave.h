@@ -30,8 +30,9 @@
 
 enum { MAX_WAVES = 32 };
 
-// Fields of the MODE register.
-enum { MODE_ROUNDING = 0xf, MODE_DENORMALS = 4, MODE_F16_OVERFLOW = 1 << 23 };
+enum { HWREG_MODE = 1 };
+// Its fields.
+enum { MODE_ROUNDING = 0xf, MODE_DENORMALS = 4, MODE_BANKS = 12, MODE_F16_OVERFLOW = 1 << 23 };
 
 static inline uint32_t initial_mode(uint32_t rsrc1) {
   return bit_field(rsrc1, 12, 8) | (bit_field(rsrc1, 26, 1) ? MODE_F16_OVERFLOW : 0);
@@ -89,6 +90,12 @@ typedef struct Store {
   uint8_t size, before[16];
 } Store;
 
+// A place from which the check of wait states has yet to go on.
+typedef struct Path {
+  uint64_t address;
+  uint8_t states, vgpr_banks;
+} Path;
+
 typedef struct Counts {
   uint64_t instructions, matrix_flops, bytes_loaded, lds_conflict_cycles;
 } Counts;
@@ -111,6 +118,8 @@ typedef struct Run {
   TraceEvent event; // of the instruction being executed
   Counts counts;
   jmp_buf on_fault;
+  LIST(Inst *) scanned; // by the check of wait states
+  LIST(Path) paths;
 
   uint8_t *lds;
   uint32_t lds_bytes;
@@ -126,6 +135,9 @@ typedef struct Run {
 _Noreturn void fault(const EmuWave *wave, const char *format, ...) PRINTF_LIKE(2);
 // Returns items, moved if need be so that there is room for one more than count.
 void *make_room(Run *run, void *items, size_t count, size_t *capacity, size_t size);
+
+// Checks all code that can be reached from the wave's instruction without a jump through registers.
+void check_wait_states(EmuWave *wave);
 
 // Starts a period, and with it all the shorter ones.
 void begin_period(Run *run, Period period);

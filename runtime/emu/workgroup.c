@@ -69,6 +69,8 @@ static void step(EmuWave *wave) {
   Run *run = wave->run;
   const Inst *inst = wave->inst = fetch_inst(wave);
   const Facts *facts = &inst->facts;
+  if (!inst->site.is_checked && is_checking(wave, ATTN_EMU_CHECK_WAIT_STATES))
+    check_wait_states(wave);
   wave->pc += facts->size;
   if (is_checking(wave, ATTN_EMU_CHECK_WAITS)) {
     require_loaded(wave, facts->reads, facts->read_count, COUNTER_NONE);

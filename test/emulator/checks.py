@@ -62,7 +62,7 @@ def test_lds_waits_for_copies():
     finish = (
         "ds_read_b32 v2, v1\ns_waitcnt lgkmcnt(0)\nglobal_store_dword v1, v2, s[4:5] offset:256"
     )
-    body = f"s_mov_b32 m0, 0\nglobal_load_lds_dword v1, s[4:5]\nFIX\n{finish}"
+    body = f"s_mov_b32 m0, 0\ns_nop 0\nglobal_load_lds_dword v1, s[4:5]\nFIX\n{finish}"
     out = twins("gfx942", body, "s_waitcnt lgkmcnt(0)", "s_waitcnt vmcnt(0)", "ds_", early, lds=256)
     assert list(out[64:128]) == list(range(64))
     body = "global_load_async_to_lds_b32 v1, v1, s[4:5]\nFIX\nds_load_b32 v2, v1"
@@ -104,6 +104,7 @@ def test_races():
     body = """
         v_readfirstlane_b32 s9, v1
         s_mov_b32 m0, s9
+        s_nop 0
         global_load_lds_dword v1, s[4:5]
         FIX
         v_xor_b32 v2, 256, v1
@@ -216,7 +217,7 @@ def test_wave_and_lane_order():
 
 def test_unknown_instructions():
     twins("gfx942", "FIX v2, v0, v0, v0", "v_cubeid_f32", "v_fma_f32", "v_cubeid", "not emulated")
-    body = "v_mfma_f32_16x16x4_f32 v[4:7], v0, v1, 0 FIX"
+    body = "v_mfma_f32_16x16x4_f32 v[4:7], v0, v0, 0 FIX"
     twins("gfx942", body, "blgp:1", "", "v_mfma", "'blgp' is not emulated")
     run("gfx942", ".long 0xffffffff", error="not an instruction of gfx942")
     run("gfx942", "s_branch 4000", error="control leaves the code")

@@ -9,7 +9,7 @@ register's half) and WAIT are spelled for each target.
 """
 
 import numpy as np
-from harness import enter_directory, run, store_rows, wait_all, wave_size
+from harness import UNPADDED, enter_directory, run, store_rows, wait_all, wave_size
 
 enter_directory()
 LANE = "lane"
@@ -211,7 +211,7 @@ def check(target, rows, **descriptor):
         code = code.replace("VCC", "vcc" if lanes == 64 else "vcc_lo")
         code = code.replace("LOW", "" if lanes == 64 else ".l").replace("WAIT", wait_all(target))
         body += f"{code}\n{store_rows(target, 11, index, 1)}"
-    out = run(target, body, np.zeros((len(rows), lanes), "u4"), **descriptor)
+    out = run(target, body, np.zeros((len(rows), lanes), "u4"), options=UNPADDED, **descriptor)
     for got, (code, _, want) in zip(out, rows):
         want = np.broadcast_to(bits(want), 64)[:lanes]
         assert (got == want).all(), f"{target}: {code}\ngot {got}\nwant {want}"
@@ -257,3 +257,19 @@ check("gfx942", FLUSHING, denormals=0)
 # CDNA5 pseudocode. Registers above 255 are in banks: here 1 for results, and then for first sources.
 banks = "s_set_vgpr_msb 0x40\nv_mov_b32 v8, 7\ns_set_vgpr_msb 1\nv_add_nc_u32 v11, v8, v8"
 check("gfx1250", [(banks + "\ns_set_vgpr_msb 0", [2], 9)], vgprs=272)
+
+# An s_setreg of any field of MODE sets the banks too, from bits 12 to 19 with the result's first.
+MODE = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), "
+banks = f"{MODE}0x1001\nv_mov_b32 v8, 7\n{MODE}0x4001\nv_add_nc_u32 v11, v8, v8\n{MODE}1"
+read = "s_set_vgpr_msb 0x41\ns_getreg_b32 s9, hwreg(HW_REG_WAVE_MODE, 12, 8)\ns_set_vgpr_msb 0"
+check("gfx1250", [(banks, [2], 9), (read + "\nv_mov_b32 v11, s9", [], 5)], vgprs=272)
+
+# CDNA5 3.2.1: forward over an addition, and back to it.
+jumps = """
+    s_add_pc_i64 2f-1f
+    1: v_add_nc_u32 v11, 1, v8
+    s_branch 3f
+    2: v_mov_b32 v8, 5
+    s_add_pc_i64 1b-3f
+    3:"""
+check("gfx1250", [(jumps, [2], 6)])

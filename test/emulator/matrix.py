@@ -6,7 +6,7 @@ for MFMA, and RDNA4 and CDNA5 7.12.2. RDNA3's are from ROCm/amd_matrix_instructi
 """
 
 import numpy as np
-from harness import enter_directory, load_rows, run, stats, store_rows, wave_size
+from harness import UNPADDED, enter_directory, load_rows, run, stats, store_rows, wave_size
 
 enter_directory()
 random = np.random.default_rng(0)
@@ -80,7 +80,12 @@ for target, instruction, size, k, place_input in CASES:
     n, m = len(left), len(sums)
     operands = [registers(8, m), registers(8 + m, n), registers(8 + m + n, n), registers(8, m)]
     body = load_rows(target, 8, 0, m + 2 * n) + f"{instruction} {', '.join(operands)}\n"
-    out = run(target, body + store_rows(target, 8, 0, m), np.concatenate([sums, left, right]))
+    out = run(
+        target,
+        body + store_rows(target, 8, 0, m),
+        np.concatenate([sums, left, right]),
+        options=UNPADDED,
+    )
     want = to_registers(a @ b.T + c, place_result, lanes)
     np.testing.assert_array_equal(out[:m].view("f4"), want.view("f4"), instruction)
 
@@ -90,7 +95,9 @@ body = """
     v_mov_b32 v9, 0
     v_mov_b32 v10, 0x3c00
     v_mov_b32 v11, 0
+    s_nop 1
     v_mfma_f32_16x16x16f16 a[0:3], v[8:9], v[10:11], 0
+    s_nop 10
     v_accvgpr_read_b32 v8, a0
 """
 for target, want in ("gfx90a", 0), ("gfx942", 4 * 2**-24):

@@ -74,3 +74,14 @@ for case in static, sizes, paged, split, backward:
         for n, want in enumerate(wanted):
             tolerance = TOLERANCE["bf16" if case is sizes else "f16"]
             assert_close(np.load(f"out{n}.npy"), want, tolerance, f"{path.name}, result {n}")
+
+# The release's code for gfx1250 lacks wait states. The emulator says so, and runs it if told to.
+inputs, (want,) = static()
+for n, array in enumerate(inputs):
+    np.save(f"in{n}.npy", array)
+command = ["attn-run", stored / "static.gfx1250.hsaco", "--device=emu", "--output=unmended.npy"]
+command += [f"--input=in{n}.npy" for n in range(len(inputs))]
+refused = subprocess.run(command, capture_output=True, text=True, check=False)
+assert refused.returncode == 1 and "transcendental's source too early" in refused.stderr, refused
+subprocess.run([*command, "--skip-wait-states"], check=True)
+assert_close(np.load("unmended.npy"), want, TOLERANCE["f16"], "static.gfx1250.hsaco")

@@ -57,7 +57,13 @@ def run(arch, body, waves=1, groups=1, num_cu=1, vgprs=64, lds=32768):
     assemble = ["llvm-mc", "-triple=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-filetype=obj"]
     subprocess.run([*assemble, "-o", work / "k.o"], input=text.encode(), check=True)
     subprocess.run(["ld.lld", "-shared", work / "k.o", "-o", work / "k.hsaco"], check=True)
-    flags = ["--device=emu", "--kernel=k", "--arg=zeros:16777216", "--stats=-"]
+    flags = [
+        "--device=emu",
+        "--skip-wait-states",
+        "--kernel=k",
+        "--arg=zeros:16777216",
+        "--stats=-",
+    ]
     flags += [f"--grid={groups}", f"--block={waves * lanes}", f"--num-cu={num_cu}"]
     flags += [f"--profile={work / 'profile'}"]
     output = subprocess.check_output(["attn-run", work / "k.hsaco", *flags])

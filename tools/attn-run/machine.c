@@ -49,12 +49,18 @@ static AttnDevice *find_gpu(const Options *options, const char *target) {
   return NULL;
 }
 
+static uint32_t skipped_checks(const Options *options) {
+  if (options->skip_hazards)
+    return UINT32_MAX;
+  return options->skip_wait_states ? ATTN_EMU_CHECK_WAIT_STATES : 0;
+}
+
 static AttnDevice *open_emulator(const Machine *machine) {
   const Options *options = machine->options;
   AttnEmuOptions emulation = {.size = sizeof emulation,
                               .target = options->arch,
                               .num_cu = (uint32_t)options->num_cu,
-                              .skipped_checks = options->skip_hazards ? UINT32_MAX : 0,
+                              .skipped_checks = skipped_checks(options),
                               .timing = machine->stats || machine->profile,
                               .profile = machine->profile,
                               .shuffle_seed = (uint64_t)options->shuffle_seed};

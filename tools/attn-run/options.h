@@ -12,7 +12,7 @@ typedef struct Strings {
 typedef struct Options {
   const char *file, *function, *device, *stats, *profile;
   Strings inputs, outputs, shapes;
-  bool check, skip_hazards, help, version;
+  bool check, skip_hazards, skip_wait_states, help, version;
   int64_t seed, shuffle_seed, num_cu;
 
   const char *arch, *schedule;

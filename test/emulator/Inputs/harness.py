@@ -16,6 +16,7 @@ TEMPLATE = """
 .globl test
 .p2align 8
 test:
+{entry}
   s_mov_b32 s8, {workgroup}
   s_load_dwordx4 s[4:7], s[0:1], 0
   v_lshlrev_b32 v1, 2, v0
@@ -51,6 +52,9 @@ amdhsa.kernels:
     .vgpr_count: {vgprs}
 .end_amdgpu_metadata
 """
+ENTRY = "s_mov_b64 s[64:65], 0\nv_nop\nglobal_prefetch_b8 v0, s[64:65] scope:SCOPE_SE"
+# For kernels that test only values, and for what LLVM 22 makes for gfx1250.
+UNPADDED = ["--skip-wait-states"]
 
 
 def enter_directory():
@@ -72,10 +76,11 @@ def launch(kernel, arguments, grid, block, options=(), error=None):
     return done.stderr
 
 
-def assemble(target, body, lds=0, scratch=0, vgprs=128, denormals=3):
+def assemble(target, body, lds=0, scratch=0, vgprs=128, denormals=3, entry=ENTRY):
     gfx12 = target.startswith("gfx12")
     wave = wave_size(target)
     text = TEMPLATE.format(
+        entry=entry if target == "gfx1250" else "",
         body=body,
         lds=lds,
         scratch=scratch,

@@ -18,11 +18,12 @@ typedef struct AttnEmuModule AttnEmuModule;
 
 // Accesses outside a buffer or LDS, and unknown instructions, are errors whatever is skipped.
 typedef enum AttnEmuCheck {
-  ATTN_EMU_CHECK_WAITS = 1,     // a register or LDS is used before the wait that covers its load
-  ATTN_EMU_CHECK_RACES = 2,     // two waves touch the same bytes with no barrier between them
-  ATTN_EMU_CHECK_BARRIERS = 4,  // the waves of a workgroup pass unequal numbers of barriers
-  ATTN_EMU_CHECK_UNWRITTEN = 8, // LDS that was never written reaches a result
-  ATTN_EMU_CHECK_ORDER = 16,    // a result depends on the order of workgroups
+  ATTN_EMU_CHECK_WAITS = 1,        // a register or LDS is used before the wait that covers its load
+  ATTN_EMU_CHECK_RACES = 2,        // two waves touch the same bytes with no barrier between them
+  ATTN_EMU_CHECK_BARRIERS = 4,     // the waves of a workgroup pass unequal numbers of barriers
+  ATTN_EMU_CHECK_UNWRITTEN = 8,    // LDS that was never written reaches a result
+  ATTN_EMU_CHECK_ORDER = 16,       // a result depends on the order of workgroups
+  ATTN_EMU_CHECK_WAIT_STATES = 32, // an s_nop, a v_nop or the entry sequence is missing
 } AttnEmuCheck;
 
 // Structs that begin with `size` grow at the end: set it to their sizeof. Zero is every default.
