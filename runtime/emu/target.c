@@ -11,15 +11,15 @@ enum {
 };
 
 static const EmuTarget targets[] = {
-    {"gfx90a", 0x3f, 64, 8, FAMILY_CDNA2, 64 << 10,
+    {"gfx90a", 0x3f, 64, 8, 15, FAMILY_CDNA2, 64 << 10,
      CDNA | HAS_SCRATCH_BUFFER | HAS_FLUSHING_MATRIX},
-    {"gfx942", 0x4c, 64, 8, FAMILY_CDNA3, 64 << 10, CDNA},
-    {"gfx950", 0x4f, 64, 8, FAMILY_CDNA4, 160 << 10, CDNA},
-    {"gfx1100", 0x41, 32, 8, FAMILY_RDNA, 64 << 10, RDNA3},
-    {"gfx1151", 0x4a, 32, 8, FAMILY_RDNA, 64 << 10, RDNA3},
-    {"gfx1200", 0x48, 32, 8, FAMILY_RDNA, 64 << 10, GFX12 | HAS_RANGE_SELECT},
-    {"gfx1201", 0x4e, 32, 8, FAMILY_RDNA, 64 << 10, GFX12 | HAS_RANGE_SELECT},
-    {"gfx1250", 0x49, 32, 16, FAMILY_CDNA5, 320 << 10,
+    {"gfx942", 0x4c, 64, 8, 15, FAMILY_CDNA3, 64 << 10, CDNA},
+    {"gfx950", 0x4f, 64, 8, 15, FAMILY_CDNA4, 160 << 10, CDNA},
+    {"gfx1100", 0x41, 32, 8, 63, FAMILY_RDNA, 64 << 10, RDNA3},
+    {"gfx1151", 0x4a, 32, 8, 63, FAMILY_RDNA, 64 << 10, RDNA3},
+    {"gfx1200", 0x48, 32, 8, 63, FAMILY_RDNA, 64 << 10, GFX12 | HAS_RANGE_SELECT},
+    {"gfx1201", 0x4e, 32, 8, 63, FAMILY_RDNA, 64 << 10, GFX12 | HAS_RANGE_SELECT},
+    {"gfx1250", 0x49, 32, 16, 63, FAMILY_CDNA5, 320 << 10,
      GFX12 | HAS_WIDE_BUFFERS | HAS_SIGNED_OFFSETS | HAS_ENTRY_SEQUENCE | HAS_VGPR_BANKS},
 };
 

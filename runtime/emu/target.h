@@ -38,9 +38,10 @@ typedef enum Family {
 
 typedef struct EmuTarget {
   const char *name;
-  uint8_t machine;      // EF_AMDGPU_MACH in the ELF header
-  uint8_t wave_size;    // the only one that is emulated
-  uint8_t vgpr_granule; // the unit of the descriptor's register count
+  uint8_t machine;         // EF_AMDGPU_MACH in the ELF header
+  uint8_t wave_size;       // the only one that is emulated
+  uint8_t vgpr_granule;    // the unit of the descriptor's register count
+  uint8_t lds_counter_max; // of lgkmcnt or dscnt; those of vector memory all reach 63
   Family family;
   uint32_t lds_bytes; // the most that a workgroup can have
   uint32_t capabilities;

@@ -52,6 +52,15 @@ static void require_loaded(EmuWave *wave, const RegisterRange *ranges, unsigned 
   }
 }
 
+// Hardware holds back an instruction that would overflow its counter (RDNA4 and CDNA5 manuals,
+// 5.7.1), so by then the oldest of an ordered queue has completed.
+static void stall_for_counter(EmuWave *wave, Counter queue) {
+  enum { MEMORY_COUNTER_MAX = 63 };
+  unsigned most = queue == COUNTER_LDS ? wave->run->target->lds_counter_max : MEMORY_COUNTER_MAX;
+  if (queue != COUNTER_SCALAR && wave->issued[queue] - wave->completed[queue] == most)
+    wave->completed[queue]++;
+}
+
 static void issue(EmuWave *wave, const Inst *inst) {
   Ticket ticket = {inst, ++wave->issued[inst->queue]};
   for (unsigned i = 0; i < inst->facts.write_count; i++)
@@ -72,6 +81,8 @@ static void step(EmuWave *wave) {
   if (!inst->site.is_checked && is_checking(wave, ATTN_EMU_CHECK_WAIT_STATES))
     check_wait_states(wave);
   wave->pc += facts->size;
+  if (inst->queue != COUNTER_NONE)
+    stall_for_counter(wave, inst->queue);
   if (is_checking(wave, ATTN_EMU_CHECK_WAITS)) {
     require_loaded(wave, facts->reads, facts->read_count, COUNTER_NONE);
     require_loaded(wave, facts->writes, facts->write_count,

@@ -57,6 +57,33 @@ def test_registers_wait_for_loads():
     twins("gfx1200", body, "s_wait_kmcnt 0", "s_wait_dscnt 0", "v_mov", early)
 
 
+def test_full_counters():
+    """A counter cannot overflow, so enough later instructions stand for a wait."""
+    load, read = "global_load_dword v{}, v1, s[4:5]", "ds_read_b32 v{}, v1"
+    store = "global_store_dword v1, v1, s[6:7]"
+    for target, first, later, most in [
+        ("gfx90a", load, load, 63),
+        ("gfx942", load, store, 63),
+        ("gfx950", read, read, 15),
+        ("gfx1100", load, load, 63),
+        ("gfx1100", read, read, 63),
+        ("gfx1201", load, load, 63),
+        ("gfx1250", read, read, 63),
+    ]:
+        body = f"{first.format(2)}\n.rept FIX\n{later.format(3)}\n.endr\nv_mov_b32 v4, v2"
+        twins(target, body, str(most - 1), str(most), "v_mov", "v2 is used before", lds=256)
+
+    # Stores have a counter of their own here, and scalar loads return in any order.
+    body = f"{load.format(2)}\n.rept 70\n{store}\n.endr\nv_mov_b32 v4, v2"
+    run("gfx1100", body, error="v2 is used before")
+    loads = "".join(f"s_load_dword s{n}, s[4:5], 0\n" for n in range(10, 100))
+    run("gfx1201", loads + "s_mov_b32 s9, s10", error="s10 is used before")
+
+    copy = "global_load_async_to_lds_b32 v1, v1, s[4:5]"
+    body = f"{copy}\n.rept FIX\n{copy} offset:128\n.endr\nds_load_b32 v2, v1"
+    twins("gfx1250", body, "62", "63", "ds_", "LDS byte 0 is used before", lds=256)
+
+
 def test_lds_waits_for_copies():
     early = "LDS byte 0 is used before the wait"
     finish = (
