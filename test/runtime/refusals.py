@@ -11,7 +11,7 @@ start()
 run(file="kernels.hsaco", error="kernels.hsaco: the code object has no .attn.plan section")
 run(file="kernels.o", error="has not been linked")
 run(file=shutil.which("attn-run"), error="an ELF file for another machine")
-run(file="absent.hsaco", error="cannot read absent.hsaco: No such file")
+run(file="absent.hsaco", error="cannot read 'absent.hsaco': No such file")
 
 copy = identity("i8", 4, 4)
 embed(copy)

@@ -1,6 +1,7 @@
 #include "expectations.h"
 
-#include "files.h"
+#include "common/errors.h"
+#include "common/files.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,9 @@
 // attn-opt: from a graph in a file to fused IR or a code object.
+#include "common/errors.h"
+#include "common/files.h"
+#include "common/flags.h"
 #include "expectations.h"
-#include "files.h"
-#include "options.h"
+#include "output.h"
 
 #include <attn/builder.h>
 #include <attn/passes.h>
@@ -13,10 +15,14 @@
 #include <unistd.h>
 
 #define SPLIT_MARKER "// -----"
+#define INPUT_LIMIT ((size_t)4 << 30)
+
+const char tool_name[] = "attn-opt";
 
 typedef struct Run {
   const Options *options;
-  const char *name; // of the input
+  const Format *format; // NULL when the explanation is the only output
+  const char *name;     // of the input
   AttnContext *context;
   Expectations *expectations;
   size_t lines_before; // the part of the input that is being compiled
@@ -46,21 +52,25 @@ static bool dump_after_pass(const AttnModule *module, const char *pass, void *us
   return attn_module_print(module, write_to_stream, stderr);
 }
 
+static bool chooses_passes(const Options *options) {
+  return options->has_pipeline || options->passes.count;
+}
+
 static bool run_passes(Run *run, AttnModule *module) {
   static const char *const no_passes[] = {NULL};
   const Options *options = run->options;
   AttnPassOptions passes = {.size = sizeof passes,
-                            .pass_count = options->pass_count,
+                            .pass_count = options->passes.count,
                             .after_pass = options->print_after_all ? dump_after_pass : NULL,
                             .exact_fill = options->compile.exact_fill};
-  if (options->has_pipeline)
-    passes.passes = options->passes ? (const char *const *)options->passes : no_passes;
+  if (chooses_passes(options))
+    passes.passes = options->passes.count ? options->passes.items : no_passes;
   return attn_module_run_passes(module, &passes);
 }
 
 static bool explain(Run *run, AttnModule *module) {
   const Options *options = run->options;
-  FILE *stream = !options->format ? run->output : options->output ? stdout : stderr;
+  FILE *stream = !run->format ? run->output : options->output ? stdout : stderr;
   return attn_compile(module, &options->compile, ATTN_EMIT_EXPLAIN, write_to_stream, stream);
 }
 
@@ -76,7 +86,7 @@ static bool on_copy(Run *run, const AttnModule *module, bool (*show)(Run *, Attn
 
 static bool transform(Run *run, AttnModule *module) {
   const Options *options = run->options;
-  const Format *format = options->format;
+  const Format *format = run->format;
   // The compiler runs the default passes itself.
   bool compiles = !format || !format->is_ir || options->compile.backward;
   // An empty file is what a failed export leaves.
@@ -84,7 +94,7 @@ static bool transform(Run *run, AttnModule *module) {
     return complain("%s has no function to compile", run->name);
   if (format && options->explain && !on_copy(run, module, explain))
     return false;
-  if (options->has_pipeline || !compiles) {
+  if (chooses_passes(options) || !compiles) {
     if (!run_passes(run, module))
       return false;
   } else if (options->print_after_all && !on_copy(run, module, run_passes)) {
@@ -146,11 +156,13 @@ static bool check_compile_options(const Run *run) {
   return are_valid;
 }
 
-static bool process_text(const Options *options, const char *text, size_t size) {
+static bool process_text(const Options *options, const Format *format, const char *text,
+                         size_t size) {
   char *bytes = NULL;
   size_t byte_count = 0;
   Run run = {.options = options,
-             .name = options->input ? options->input : "<stdin>",
+             .format = format,
+             .name = input_name(options->file),
              .output = checked(open_memstream(&bytes, &byte_count))};
   run.context = checked(attn_context_create(&(AttnContextOptions){
       .size = sizeof(AttnContextOptions), .on_diagnostic = on_diagnostic, .user = &run}));
@@ -169,17 +181,47 @@ static bool process_text(const Options *options, const char *text, size_t size) 
   return succeeded;
 }
 
-static bool check_output(const Options *options) {
-  const Format *format = options->format;
+static void check_output(const Options *options, const Format *format) {
   if (!format || format->is_ir || format->emit != ATTN_EMIT_HSACO)
-    return true;
+    return;
   if (options->split_input_file)
-    return complain("--split-input-file cannot put several code objects in one output");
-  return options->output || !isatty(STDOUT_FILENO) ||
-         complain("a code object is binary; give -o FILE, or --emit=asm to read it");
+    die("--split-input-file cannot put several code objects in one output");
+  if (!options->output && isatty(STDOUT_FILENO))
+    die("a code object is binary; give -o FILE, or --emit=asm to read it");
 }
 
-static bool process(const Options *options) {
+static bool process(Options *options) {
+  if (options->variant && (options->file || options->compile.backward || options->split_input_file))
+    die("a variant is a gradient already, and takes no FILE, --backward or --split-input-file");
+  const Format *format = choose_format(options);
+  if (!options->file)
+    options->file = "-";
+  if (options->output && !strcmp(options->output, "-"))
+    options->output = NULL;
+  check_output(options, format);
+  if (options->variant)
+    return process_text(options, format, "", 0);
+  Bytes text = read_file(options->file, INPUT_LIMIT);
+  bool succeeded = process_text(options, format, text.data, text.size);
+  free(text.data);
+  return succeeded;
+}
+
+static void print_help(void) {
+  printf("Usage: attn-opt [FILE] [-o OUT] [FLAG...]\n\n"
+         "Fuses the attention in a tensor graph, and compiles the graph for an AMD GPU.\n"
+         "Without FILE it reads standard input, and without OUT it prints the fused IR.\n\n"
+         "  attn-opt model.ir -o model.hsaco --arch=gfx942\n\nFlags:\n");
+  print_flags(ATTN_OPT, ATTN_OPT);
+  printf("\nPasses (all run, unless some are named):\n");
+  print_passes();
+  printf("\nTargets:\n ");
+  for (size_t k = 0; attn_target_name(k); k++)
+    printf(" %s", attn_target_name(k));
+  printf("\n  gfx1250 is experimental.\n");
+}
+
+static bool print_information(const Options *options) {
   if (options->help)
     print_help();
   else if (options->version)
@@ -188,24 +230,17 @@ static bool process(const Options *options) {
     print_passes();
   for (size_t k = 0; options->list_variants && attn_variant_name(k); k++)
     printf("%s\n", attn_variant_name(k));
-  if (options->help || options->version || options->list_passes || options->list_variants)
-    return write_output(NULL, "", 0);
-
-  if (options->variant)
-    return check_output(options) && process_text(options, "", 0);
-  size_t size;
-  char *text = check_output(options) ? read_input(options->input, &size) : NULL;
-  bool succeeded = text && process_text(options, text, size);
-  free(text);
-  return succeeded;
+  return write_output(NULL, "", 0);
 }
 
 int main(int argc, char **argv) {
   // A limit on file size then fails the write, which removes its temporary file.
   (void)signal(SIGXFSZ, SIG_IGN);
   (void)setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
-  Options options;
-  bool succeeded = options_parse(&options, argc, argv) && process(&options);
-  options_release(&options);
+  Options options = options_parse(ATTN_OPT, argc, argv);
+  bool only_prints =
+      options.help || options.version || options.list_passes || options.list_variants;
+  bool succeeded = only_prints ? print_information(&options) : process(&options);
+  options_destroy(&options);
   return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -5,14 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool write_stderr(const void *bytes, size_t size, void *user) {
-  (void)user;
-  return fwrite(bytes, 1, size, stderr) == size;
-}
-
 static void print_error(const AttnDiagnostic *diagnostic, void *user) {
+  (void)user;
   if (diagnostic->severity != ATTN_SEVERITY_REMARK)
-    attn_diagnostic_print(diagnostic, write_stderr, user);
+    attn_diagnostic_print(diagnostic, write_to_stream, stderr);
 }
 
 // The library has printed the reason.
@@ -25,11 +21,8 @@ static void require(bool succeeded) {
 
 Graph graph_parse(const Options *options, Bytes text) {
   AttnContextOptions settings = {.size = sizeof settings, .on_diagnostic = print_error};
-  Graph graph = {.options = options, .context = attn_context_create(&settings)};
-  if (!graph.context)
-    die("out of memory");
-  const char *name = strcmp(options->file, "-") == 0 ? "<stdin>" : options->file;
-  graph.module = attn_module_parse(graph.context, name, text.data, text.size);
+  Graph graph = {.options = options, .context = checked(attn_context_create(&settings))};
+  graph.module = attn_module_parse(graph.context, input_name(options->file), text.data, text.size);
   require(graph.module);
   return graph;
 }
@@ -41,15 +34,7 @@ void graph_destroy(Graph *graph) {
 
 Bytes graph_compile(Graph *graph, const AttnDevice *device) {
   const Options *options = graph->options;
-  AttnCompileOptions settings = {.size = sizeof settings,
-                                 .target = options->arch,
-                                 .schedule = options->schedule,
-                                 .num_cu = (int)options->num_cu,
-                                 .split_kv = (int)options->split_kv,
-                                 .exact_fill = options->exact_fill,
-                                 .backward = options->backward,
-                                 .bias_gradient = options->dbias,
-                                 .deterministic = options->deterministic};
+  AttnCompileOptions settings = options->compile;
   if (device && !settings.target)
     settings.target = device->target;
   if (device && !settings.num_cu)
@@ -61,8 +46,8 @@ Bytes graph_compile(Graph *graph, const AttnDevice *device) {
   require(image);
   Bytes copy = {memcpy(allocate(size + 1, 1), image, size), size};
   attn_module_destroy(module);
-  AttnGradientOptions gradient = {.size = sizeof gradient, .bias_gradient = options->dbias};
-  require(!options->backward || attn_module_differentiate(graph->module, &gradient));
+  AttnGradientOptions gradient = {.size = sizeof gradient, .bias_gradient = settings.bias_gradient};
+  require(!settings.backward || attn_module_differentiate(graph->module, &gradient));
   return copy;
 }
 
@@ -82,7 +67,8 @@ Array *graph_evaluate(const Graph *graph, const AttnFunction *function, const Ar
     results[i - input_count] = array_create(types[i]);
     data[i] = results[i - input_count].data;
   }
-  AttnPassOptions settings = {.size = sizeof settings, .exact_fill = graph->options->exact_fill};
+  AttnPassOptions settings = {.size = sizeof settings,
+                              .exact_fill = graph->options->compile.exact_fill};
   require(attn_function_simulate_rounding(function, &settings, rounding_seed, types,
                                           (const void *const *)data, data + input_count));
   free(types);

@@ -3,7 +3,7 @@
 #define ATTN_RUN_GRAPH_H
 
 #include "array.h"
-#include "options.h"
+#include "common/options.h"
 #include <attn/device.h>
 
 typedef struct Graph {

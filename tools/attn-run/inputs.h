@@ -3,7 +3,7 @@
 #define ATTN_RUN_INPUTS_H
 
 #include "array.h"
-#include "options.h"
+#include "common/options.h"
 #include <attn/runtime.h>
 
 AttnType parameter_type(const AttnParameter *parameter);

@@ -133,7 +133,7 @@ static void save_result(Machine *machine, Result *result, AttnBuffer buffer) {
 }
 
 void run_kernel(const Options *options, Bytes image) {
-  Machine machine = machine_open(options, options->arch);
+  Machine machine = machine_open(options, options->compile.target);
   AttnDevice *device = machine.device;
   size_t count = options->arguments.count;
   Launch launch = {.machine = &machine,

@@ -58,8 +58,8 @@ static uint32_t skipped_checks(const Options *options) {
 static AttnDevice *open_emulator(const Machine *machine) {
   const Options *options = machine->options;
   AttnEmuOptions emulation = {.size = sizeof emulation,
-                              .target = options->arch,
-                              .num_cu = (uint32_t)options->num_cu,
+                              .target = options->compile.target,
+                              .num_cu = (uint32_t)options->compile.num_cu,
                               .skipped_checks = skipped_checks(options),
                               .timing = machine->stats || machine->profile,
                               .profile = machine->profile,

@@ -2,7 +2,8 @@
 #ifndef ATTN_RUN_MACHINE_H
 #define ATTN_RUN_MACHINE_H
 
-#include "options.h"
+#include "common/options.h"
+#include "util.h"
 #include <attn/runtime.h>
 
 // Bytes that read as NaN in every float type.

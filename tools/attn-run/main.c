@@ -1,4 +1,5 @@
 // attn-run: runs a graph or a code object, and checks it against the reference interpreter.
+#include "common/flags.h"
 #include "execute.h"
 #include "graph.h"
 #include "inputs.h"
@@ -7,6 +8,8 @@
 #include "report.h"
 #include <stdlib.h>
 #include <string.h>
+
+const char tool_name[] = "attn-run";
 
 typedef struct Run {
   const Options *options;
@@ -121,7 +124,7 @@ static bool interpreter_needs_plan(const Run *run) {
     if (is_selected(run, attn_function_name(function)) &&
         !inputs_are_all_given(run->options, function))
       return true;
-  return run->options->backward;
+  return run->options->compile.backward;
 }
 
 static void prepare_graph(Run *run, Bytes text) {
@@ -136,7 +139,7 @@ static void prepare_graph(Run *run, Bytes text) {
     if (!interpreter_needs_plan(run))
       return;
   } else {
-    run->machine = machine_open(options, options->arch);
+    run->machine = machine_open(options, options->compile.target);
   }
   run->compiled = graph_compile(&run->graph, run->machine.device);
   run->program = load_program(options, run->compiled, run->machine.device);
@@ -147,8 +150,9 @@ static void prepare_code_object(Run *run, Bytes image) {
   if (options->check || strcmp(options->device, "ref") == 0)
     die("%s needs a graph, and %s is a code object", options->check ? "--check" : "--device=ref",
         options->file);
-  if (options->backward || options->dbias || options->deterministic || options->exact_fill ||
-      options->split_kv || options->schedule)
+  if (options->compile.backward || options->compile.bias_gradient ||
+      options->compile.deterministic || options->compile.exact_fill || options->compile.split_kv ||
+      options->compile.schedule)
     die("%s is compiled already: give --backward, --dbias, --deterministic, --exact-fill, "
         "--split-kv and --schedule to attn-opt",
         options->file);
@@ -178,15 +182,41 @@ static bool run_functions(const Options *options, Bytes file) {
   return passed;
 }
 
+static void check_command(const Options *options) {
+  if (!options->file)
+    die("no file to run; see --help");
+  Command command = options->kernel ? RUN_KERNEL : RUN_FUNCTION;
+  for (const Flag *flag = flags; flag->name; flag++)
+    if (flag_is_set(flag, options) && !(flag->commands & command))
+      die("--%s %s --kernel", flag->name, options->kernel ? "cannot go with" : "needs");
+  if (options->kernel && (!options->grid || !options->block))
+    die("--kernel needs --grid and --block");
+}
+
+static void print_help(void) {
+  puts("usage: attn-run FILE [OPTION]...\n\n"
+       "Runs a graph or a code object on a GPU, the emulator or the interpreter.");
+  print_flags(ATTN_RUN, ATTN_RUN);
+  puts("\nFor a graph, or a code object from attn-opt:");
+  print_flags(ATTN_RUN, RUN_FUNCTION);
+  puts("\nFor one kernel of any code object:");
+  print_flags(ATTN_RUN, RUN_KERNEL);
+  puts("      in:X.npy  out:TYPE:2x8x64:Y.npy  inout:X.npy:Y.npy  zeros:BYTES\n"
+       "      i8:N  i16:N  i32:N  i64:N  f16:X  bf16:X  f32:X  f64:X  bytes:HEX  align:N");
+}
+
 int main(int argc, char **argv) {
-  Options options = options_parse(argc, argv);
+  Options options = options_parse(ATTN_RUN, argc, argv);
   bool passed = true;
   if (options.help) {
-    options_print_help();
+    print_help();
   } else if (options.version) {
     printf("attn-run %s\n", attn_version());
   } else {
-    Bytes file = read_file(options.file);
+    check_command(&options);
+    if (!options.device)
+      options.device = "auto";
+    Bytes file = read_file(options.file, SIZE_MAX);
     if (options.kernel)
       run_kernel(&options, file);
     else

@@ -67,7 +67,7 @@ static void swap_bytes(Array *array) {
 }
 
 Npy npy_read(const char *path) {
-  Bytes file = read_file(path);
+  Bytes file = read_file(path, SIZE_MAX);
   const char *header;
   size_t start = split_file(file, &header, path);
   const char *descr = header_value(header, "descr", path);

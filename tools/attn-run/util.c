@@ -2,46 +2,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-
-void die(const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  (void)fflush(stdout);
-  (void)fputs("attn-run: error: ", stderr);
-  (void)vfprintf(stderr, format, arguments);
-  (void)fputc('\n', stderr);
-  va_end(arguments);
-  _Exit(EXIT_FAILURE);
-}
-
-void *allocate(size_t count, size_t size) {
-  void *memory = calloc(count ? count : 1, size ? size : 1);
-  if (!memory)
-    die("out of memory for %zu items of %zu bytes", count, size);
-  return memory;
-}
-
-Bytes read_file(const char *path) {
-  Bytes bytes = {0};
-  FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
-  if (!file)
-    die("cannot read %s: %s", path, strerror(errno));
-  for (size_t capacity = 1 << 16; !bytes.data || !feof(file); capacity *= 2) {
-    char *grown = realloc(bytes.data, capacity + 1);
-    if (!grown)
-      die("out of memory for %s", path);
-    bytes.data = grown;
-    bytes.size += fread(grown + bytes.size, 1, capacity - bytes.size, file);
-    if (ferror(file))
-      die("cannot read %s: %s", path, strerror(errno));
-  }
-  bytes.data[bytes.size] = '\0';
-  (void)fclose(file);
-  return bytes;
-}
 
 FILE *create_file(const char *path) {
   FILE *file = fopen(path, "wb");

@@ -2,24 +2,9 @@
 #ifndef ATTN_RUN_UTIL_H
 #define ATTN_RUN_UTIL_H
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
+#include "common/errors.h"
+#include "common/files.h"
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-
-_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
-// Zeroed.
-void *allocate(size_t count, size_t size);
-
-// The caller frees data, which a NUL follows.
-typedef struct Bytes {
-  char *data;
-  size_t size;
-} Bytes;
-
-// "-" is standard input.
-Bytes read_file(const char *path);
 FILE *create_file(const char *path);
 void close_file(FILE *file, const char *path);
 

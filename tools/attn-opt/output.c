@@ -1,9 +1,11 @@
 #define _DEFAULT_SOURCE // for realpath()
 
-#include "files.h"
+#include "output.h"
+
+#include "common/errors.h"
+#include "common/files.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,56 +13,30 @@
 
 #define TEMPORARY_NAME ".attn-opt-XXXXXX"
 
-enum { MAX_INPUT_GIB = 4 };
+// The first is the default.
+static const Format formats[] = {
+    {"ir", {".ir", ".mlir"}, .is_ir = true},
+    {"hsaco", {".hsaco", ".co"}, .emit = ATTN_EMIT_HSACO},
+    {"llvm", {".ll"}, .emit = ATTN_EMIT_LLVM},
+    {"asm", {".s", ".asm"}, .emit = ATTN_EMIT_ASM},
+    {"plan", {".json"}, .emit = ATTN_EMIT_PLAN},
+};
 
-bool complain(const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  (void)fputs("attn-opt: error: ", stderr);
-  (void)vfprintf(stderr, format, arguments);
-  (void)fputc('\n', stderr);
-  va_end(arguments);
+static bool has_suffix(const Format *format, const char *path) {
+  const char *suffix = path ? strrchr(path, '.') : NULL;
+  for (size_t k = 0; suffix && k < COUNT_OF(format->suffixes); k++)
+    if (format->suffixes[k] && !strcmp(format->suffixes[k], suffix))
+      return true;
   return false;
 }
 
-void *checked(void *memory) {
-  if (memory)
-    return memory;
-  complain("out of memory");
-  exit(EXIT_FAILURE);
-}
-
-bool write_to_stream(const void *bytes, size_t size, void *stream) {
-  return !size || fwrite(bytes, 1, size, stream) == size;
-}
-
-// Returns NULL and sets errno on failure.
-static char *read_stream(FILE *stream, size_t *size) {
-  char *text = NULL;
-  size_t capacity = 0, limit = (size_t)MAX_INPUT_GIB << 30;
-  for (*size = 0; *size == capacity && capacity < limit;) {
-    capacity = capacity ? 2 * capacity : 1 << 16;
-    text = checked(realloc(text, capacity + 1));
-    *size += fread(text + *size, 1, capacity - *size, stream);
-  }
-  if (!ferror(stream) && *size < limit) {
-    text[*size] = '\0';
-    return text;
-  }
-  int error = *size < limit ? errno : EFBIG;
-  free(text);
-  errno = error;
-  return NULL;
-}
-
-char *read_input(const char *path, size_t *size) {
-  FILE *stream = path ? fopen(path, "rb") : stdin;
-  char *text = stream ? read_stream(stream, size) : NULL;
-  if (!text)
-    complain("cannot read '%s': %s", path ? path : "<stdin>", strerror(errno));
-  if (stream && path)
-    (void)fclose(stream);
-  return text;
+const Format *choose_format(const Options *options) {
+  for (const Format *format = formats; format < formats + COUNT_OF(formats); format++)
+    if (options->emit ? !strcmp(options->emit, format->name) : has_suffix(format, options->output))
+      return format;
+  if (options->emit)
+    die("--emit takes hsaco, ir, llvm, asm or plan, not '%s'", options->emit);
+  return options->output || !options->explain ? formats : NULL;
 }
 
 static bool write_and_close(FILE *stream, const void *bytes, size_t size) {
