@@ -52,6 +52,19 @@ static bool dump_after_pass(const AttnModule *module, const char *pass, void *us
   return attn_module_print(module, write_to_stream, stderr);
 }
 
+static bool is_compiled(const Format *format) {
+  return format && !format->is_ir;
+}
+
+static bool is_code_object(const Format *format) {
+  return is_compiled(format) && format->emit == ATTN_EMIT_HSACO;
+}
+
+// Then the compiler runs the default passes itself.
+static bool needs_compiler(const Options *options, const Format *format) {
+  return !format || !format->is_ir || options->compile.backward;
+}
+
 static bool chooses_passes(const Options *options) {
   return options->has_pipeline || options->passes.count;
 }
@@ -68,10 +81,27 @@ static bool run_passes(Run *run, AttnModule *module) {
   return attn_module_run_passes(module, &passes);
 }
 
+static void on_ignored(const AttnIgnoredOption *option, void *user) {
+  const Run *run = user;
+  char where[64] = "";
+  if (run->options->split_input_file)
+    (void)snprintf(where, sizeof where, " on the part at line %zu", run->lines_before + 1);
+  warn_of_ignored_option(option, where);
+}
+
+static bool compile(Run *run, AttnModule *module, AttnEmit emit, FILE *stream) {
+  AttnCompileOptions options = run->options->compile;
+  options.user = run;
+  // Where the module is compiled twice, warn once.
+  if (emit != ATTN_EMIT_EXPLAIN || !is_compiled(run->format))
+    options.on_ignored = on_ignored;
+  return attn_compile(module, &options, emit, write_to_stream, stream);
+}
+
 static bool explain(Run *run, AttnModule *module) {
   const Options *options = run->options;
   FILE *stream = !run->format ? run->output : options->output ? stdout : stderr;
-  return attn_compile(module, &options->compile, ATTN_EMIT_EXPLAIN, write_to_stream, stream);
+  return compile(run, module, ATTN_EMIT_EXPLAIN, stream);
 }
 
 // For what is shown beside the output, so that asking for it cannot change the output.
@@ -87,10 +117,9 @@ static bool on_copy(Run *run, const AttnModule *module, bool (*show)(Run *, Attn
 static bool transform(Run *run, AttnModule *module) {
   const Options *options = run->options;
   const Format *format = run->format;
-  // The compiler runs the default passes itself.
-  bool compiles = !format || !format->is_ir || options->compile.backward;
+  bool compiles = needs_compiler(options, format);
   // An empty file is what a failed export leaves.
-  if (format && !format->is_ir && !options->split_input_file && !attn_module_function_count(module))
+  if (is_compiled(format) && !options->split_input_file && !attn_module_function_count(module))
     return complain("%s has no function to compile", run->name);
   if (format && options->explain && !on_copy(run, module, explain))
     return false;
@@ -103,7 +132,7 @@ static bool transform(Run *run, AttnModule *module) {
   if (!format)
     return explain(run, module);
   if (!format->is_ir)
-    return attn_compile(module, &options->compile, format->emit, write_to_stream, run->output);
+    return compile(run, module, format->emit, run->output);
   size_t unused;
   return (!compiles ||
           attn_compile_to_memory(module, &options->compile, ATTN_EMIT_PLAN, &unused)) &&
@@ -156,6 +185,28 @@ static bool check_compile_options(const Run *run) {
   return are_valid;
 }
 
+static bool names_pass(const Options *options, const char *name) {
+  for (size_t k = 0; k < options->passes.count; k++)
+    if (!strcmp(options->passes.items[k], name))
+      return true;
+  return false;
+}
+
+static unsigned find_situations(const Options *options, const Format *format) {
+  bool compiles = needs_compiler(options, format);
+  unsigned situations = 0;
+  if (!is_compiled(format) && !options->explain)
+    situations |= NO_KERNELS;
+  if (!is_code_object(format))
+    situations |= NO_LINKING;
+  if (!compiles && !options->explain && chooses_passes(options) &&
+      !names_pass(options, "match-masks"))
+    situations |= NO_MASK_PASS;
+  if (options->has_pipeline && !options->passes.count)
+    situations |= compiles ? NO_PASSES | PIPELINE_NEEDED : NO_PASSES;
+  return situations;
+}
+
 static bool process_text(const Options *options, const Format *format, const char *text,
                          size_t size) {
   char *bytes = NULL;
@@ -167,6 +218,8 @@ static bool process_text(const Options *options, const Format *format, const cha
   run.context = checked(attn_context_create(&(AttnContextOptions){
       .size = sizeof(AttnContextOptions), .on_diagnostic = on_diagnostic, .user = &run}));
   bool can_start = check_compile_options(&run);
+  if (can_start)
+    warn_of_ignored_flags(options, find_situations(options, format));
   if (can_start && options->verify_diagnostics)
     run.expectations = expectations_read(run.name, text, size);
 
@@ -182,7 +235,7 @@ static bool process_text(const Options *options, const Format *format, const cha
 }
 
 static void check_output(const Options *options, const Format *format) {
-  if (!format || format->is_ir || format->emit != ATTN_EMIT_HSACO)
+  if (!is_code_object(format))
     return;
   if (options->split_input_file)
     die("--split-input-file cannot put several code objects in one output");
@@ -230,6 +283,13 @@ static bool print_information(const Options *options) {
     print_passes();
   for (size_t k = 0; options->list_variants && attn_variant_name(k); k++)
     printf("%s\n", attn_variant_name(k));
+  // The variants follow whatever else is printed.
+  Options others = *options;
+  others.list_variants = false;
+  if (!options->help)
+    warn_of_flags_beside(&others, options->version       ? "version"
+                                  : options->list_passes ? "list-passes"
+                                                         : "list-variants");
   return write_output(NULL, "", 0);
 }
 

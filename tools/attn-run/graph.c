@@ -32,9 +32,21 @@ void graph_destroy(Graph *graph) {
   attn_context_destroy(graph->context);
 }
 
-Bytes graph_compile(Graph *graph, const AttnDevice *device) {
+static void on_ignored(const AttnIgnoredOption *option, void *user) {
+  const Machine *machine = user;
+  // The number of compute units may be the GPU's own, and the timing model reads it too.
+  if (option->offset == offsetof(AttnCompileOptions, num_cu) &&
+      (!machine->options->compile.num_cu || machine_models_cycles(machine)))
+    return;
+  warn_of_ignored_option(option, "");
+}
+
+Bytes graph_compile(Graph *graph, const Machine *machine) {
+  const AttnDevice *device = machine->device;
   const Options *options = graph->options;
   AttnCompileOptions settings = options->compile;
+  settings.on_ignored = device ? on_ignored : NULL;
+  settings.user = (void *)machine;
   if (device && !settings.target)
     settings.target = device->target;
   if (device && !settings.num_cu)

@@ -3,8 +3,7 @@
 #define ATTN_RUN_GRAPH_H
 
 #include "array.h"
-#include "common/options.h"
-#include <attn/device.h>
+#include "machine.h"
 
 typedef struct Graph {
   const Options *options;
@@ -15,8 +14,8 @@ typedef struct Graph {
 Graph graph_parse(const Options *options, Bytes text);
 void graph_destroy(Graph *graph);
 // Gives the code object, which the caller frees. With --backward, this also changes the module into
-// its gradient. The device, which may be NULL, gives what the options leave open.
-Bytes graph_compile(Graph *graph, const AttnDevice *device);
+// its gradient. The machine's device, if it has one, gives what the options leave open.
+Bytes graph_compile(Graph *graph, const Machine *machine);
 
 // Gives an array for each of the function's results. A seed other than 0 simulates rounding.
 Array *graph_evaluate(const Graph *graph, const AttnFunction *function, const Array *inputs,

@@ -115,11 +115,15 @@ Array *inputs_for_call(const Options *options, AttnCall *call, Draw draw) {
   return inputs;
 }
 
-bool inputs_are_all_given(const Options *options, const AttnFunction *function) {
-  for (size_t i = 0; i < attn_function_input_count(function); i++)
+bool inputs_are_files(const Options *options, size_t count) {
+  for (size_t i = 0; i < count; i++)
     if (!input_path(options, i))
       return false;
-  return !options->shapes.count;
+  return true;
+}
+
+bool inputs_are_all_given(const Options *options, const AttnFunction *function) {
+  return inputs_are_files(options, attn_function_input_count(function)) && !options->shapes.count;
 }
 
 Array *inputs_for_function(const Options *options, const AttnFunction *function) {

@@ -14,6 +14,8 @@ typedef enum Draw { DRAW_USUAL, DRAW_SHARPER } Draw;
 
 // Also binds the call to their shapes.
 Array *inputs_for_call(const Options *options, AttnCall *call, Draw draw);
+// Whether the first `count` inputs all come from files.
+bool inputs_are_files(const Options *options, size_t count);
 // Without a plan to say what is random, every input needs a file.
 bool inputs_are_all_given(const Options *options, const AttnFunction *function);
 Array *inputs_for_function(const Options *options, const AttnFunction *function);

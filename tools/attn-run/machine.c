@@ -55,13 +55,17 @@ static uint32_t skipped_checks(const Options *options) {
   return options->skip_wait_states ? ATTN_EMU_CHECK_WAIT_STATES : 0;
 }
 
+bool machine_models_cycles(const Machine *machine) {
+  return !machine->is_gpu && (machine->stats || machine->profile);
+}
+
 static AttnDevice *open_emulator(const Machine *machine) {
   const Options *options = machine->options;
   AttnEmuOptions emulation = {.size = sizeof emulation,
                               .target = options->compile.target,
                               .num_cu = (uint32_t)options->compile.num_cu,
                               .skipped_checks = skipped_checks(options),
-                              .timing = machine->stats || machine->profile,
+                              .timing = machine_models_cycles(machine),
                               .profile = machine->profile,
                               .shuffle_seed = (uint64_t)options->shuffle_seed};
   AttnError error;
@@ -104,6 +108,19 @@ Machine machine_open_unmeasured(const Machine *machine) {
   Machine twin = {.options = machine->options, .is_gpu = machine->is_gpu};
   twin.device = twin.is_gpu ? open_gpu() : open_emulator(&twin);
   return twin;
+}
+
+unsigned machine_code_object_situations(const Machine *machine) {
+  const Options *options = machine->options;
+  unsigned situations = COMPILED_ALREADY;
+  if (machine->is_gpu)
+    situations |= ON_GPU;
+  if (!machine_models_cycles(machine))
+    situations |= UNTIMED_CODE_OBJECT;
+  // A bare kernel has no plan, so --arch is how "auto" tells whether the GPU suits it.
+  if (machine->is_gpu && !(options->kernel && strcmp(options->device, "auto") == 0))
+    situations |= TARGET_FIXED;
+  return situations;
 }
 
 static void write_stats(const Machine *machine, FILE *file) {

@@ -2,7 +2,7 @@
 #ifndef ATTN_RUN_MACHINE_H
 #define ATTN_RUN_MACHINE_H
 
-#include "common/options.h"
+#include "common/ignored.h"
 #include "util.h"
 #include <attn/runtime.h>
 
@@ -22,6 +22,10 @@ typedef struct Machine {
 Machine machine_open(const Options *options, const char *target);
 // The same kind of device again, for runs that --stats and --profile leave out.
 Machine machine_open_unmeasured(const Machine *machine);
+// Whether the emulator runs its timing model.
+bool machine_models_cycles(const Machine *machine);
+// The Situation bits that hold when it runs a code object that was compiled beforehand.
+unsigned machine_code_object_situations(const Machine *machine);
 // Writes the statistics, if they were asked for.
 void machine_close(Machine *machine);
 

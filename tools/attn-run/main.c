@@ -70,6 +70,9 @@ static bool run_function(Run *run, const char *name) {
   size_t count = call ? attn_call_output_count(call) : attn_function_result_count(function);
   if (options->outputs.count > count)
     die("the function has %zu results, but %zu outputs were given", count, options->outputs.count);
+  // With --input only one function runs, so this is said once.
+  if (options->inputs.count && inputs_are_files(options, input_count))
+    warn_of_ignored_flags(options, NO_RANDOM_INPUT);
 
   Array *inputs =
       call ? inputs_for_call(options, call, DRAW_USUAL) : inputs_for_function(options, function);
@@ -136,12 +139,17 @@ static void prepare_graph(Run *run, Bytes text) {
       die("--stats needs a GPU or the emulator");
     if (options->profile)
       die("--profile needs --device=emu");
-    if (!interpreter_needs_plan(run))
-      return;
   } else {
     run->machine = machine_open(options, options->compile.target);
   }
-  run->compiled = graph_compile(&run->graph, run->machine.device);
+  bool compiles = run->machine.device || interpreter_needs_plan(run);
+  warn_of_ignored_flags(options, (run->machine.device ? 0 : ON_REFERENCE) |
+                                     (run->machine.is_gpu ? ON_GPU : 0) |
+                                     (compiles ? 0 : NO_LINKING) |
+                                     (compiles || options->compile.backward ? 0 : NO_BACKWARD));
+  if (!compiles)
+    return;
+  run->compiled = graph_compile(&run->graph, &run->machine);
   run->program = load_program(options, run->compiled, run->machine.device);
 }
 
@@ -159,6 +167,7 @@ static void prepare_code_object(Run *run, Bytes image) {
   AttnProgram *unloaded = load_program(options, image, NULL);
   run->machine = machine_open(options, attn_program_target(unloaded));
   attn_program_destroy(unloaded);
+  warn_of_ignored_flags(options, machine_code_object_situations(&run->machine));
   run->program = load_program(options, image, run->machine.device);
   check_selection(run);
 }
@@ -193,6 +202,18 @@ static void check_command(const Options *options) {
     die("--kernel needs --grid and --block");
 }
 
+static void warn_of_repeated_shapes(const Strings *shapes) {
+  for (size_t i = 0; i < shapes->count; i++) {
+    size_t later = i + 1;
+    while (later < shapes->count &&
+           strtol(shapes->items[later], NULL, 10) != strtol(shapes->items[i], NULL, 10))
+      later++;
+    if (later < shapes->count && strcmp(shapes->items[later], shapes->items[i]) != 0)
+      print_warning("--shape=%s has no effect: a later one is for the same input",
+                    shapes->items[i]);
+  }
+}
+
 static void print_help(void) {
   puts("usage: attn-run FILE [OPTION]...\n\n"
        "Runs a graph or a code object on a GPU, the emulator or the interpreter.");
@@ -212,8 +233,10 @@ int main(int argc, char **argv) {
     print_help();
   } else if (options.version) {
     printf("attn-run %s\n", attn_version());
+    warn_of_flags_beside(&options, "version");
   } else {
     check_command(&options);
+    warn_of_repeated_shapes(&options.shapes);
     if (!options.device)
       options.device = "auto";
     Bytes file = read_file(options.file, SIZE_MAX);

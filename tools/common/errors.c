@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void print_error(const char *format, va_list arguments) {
+static void print_message(const char *severity, const char *format, va_list arguments) {
   (void)fflush(stdout);
-  (void)fprintf(stderr, "%s: error: ", tool_name);
+  (void)fprintf(stderr, "%s: %s: ", tool_name, severity);
   (void)vfprintf(stderr, format, arguments);
   (void)fputc('\n', stderr);
 }
@@ -14,7 +14,7 @@ static void print_error(const char *format, va_list arguments) {
 bool complain(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  print_error(format, arguments);
+  print_message("error", format, arguments);
   va_end(arguments);
   return false;
 }
@@ -22,9 +22,16 @@ bool complain(const char *format, ...) {
 void die(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  print_error(format, arguments);
+  print_message("error", format, arguments);
   va_end(arguments);
   _Exit(EXIT_FAILURE);
+}
+
+void print_warning(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  print_message("warning", format, arguments);
+  va_end(arguments);
 }
 
 void *checked(void *memory) {

@@ -14,6 +14,8 @@ extern const char tool_name[];
 bool complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 // Prints the same, and exits with status 1.
 _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// Prints "TOOL: warning: ...".
+void print_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 // Returns its argument, which is the result of an allocation, unless that is NULL.
 void *checked(void *memory);

@@ -3,6 +3,7 @@
 #include <attn/passes.h>
 
 #include <stdio.h>
+#include <string.h>
 
 #define SWITCH(field) FLAG_SWITCH, offsetof(Options, field)
 #define TEXT(field) FLAG_TEXT, offsetof(Options, field)
@@ -20,15 +21,18 @@ const Flag flags[] = {
     {"device", "auto|hip|emu|ref", ATTN_RUN, TEXT(device),
      .help = "where to run; auto prefers a GPU"},
     {"stats", "S.json", ATTN_RUN, TEXT(stats),
-     .help = "write counts and modelled cycles, or a GPU's time"},
+     .help = "write counts and modelled cycles, or a GPU's time", .ignored_when = ON_REFERENCE},
     {"profile", "P.txt", ATTN_RUN, TEXT(profile),
-     .help = "write each instruction's modelled cycles"},
+     .help = "write each instruction's modelled cycles", .ignored_when = ON_REFERENCE | ON_GPU},
     {"shuffle-workgroups", "SEED", ATTN_RUN, NUMBER(shuffle_seed),
-     .help = "emulate workgroups in a random order; 0 keeps their own"},
+     .help = "emulate workgroups in a random order; 0 keeps their own",
+     .ignored_when = ON_REFERENCE | ON_GPU},
     {"skip-hazards", NULL, ATTN_RUN, SWITCH(skip_hazards),
-     .help = "emulate without checking waits, wait states, races and order"},
+     .help = "emulate without checking waits, wait states, races and order",
+     .ignored_when = ON_REFERENCE | ON_GPU},
     {"skip-wait-states", NULL, ATTN_RUN, SWITCH(skip_wait_states),
-     .help = "emulate with every check but that of wait states"},
+     .help = "emulate with every check but that of wait states",
+     .ignored_when = ON_REFERENCE | ON_GPU},
 
     {"func", "NAME", RUN_FUNCTION, TEXT(function),
      .help = "the function to run; by default, each in turn"},
@@ -36,35 +40,44 @@ const Flag flags[] = {
      .help = "the next input, or 'random' as by default"},
     {"output", "Y.npy", RUN_FUNCTION, LIST(outputs), .help = "save the next result"},
     {"shape", "INPUT:2x8x64", RUN_FUNCTION, LIST(shapes), .help = "the shape of a random input"},
-    {"seed", "N", RUN_FUNCTION, NUMBER(seed), .help = "the seed of random inputs"},
-    {"check", NULL, RUN_FUNCTION, SWITCH(check), .help = "compare with the reference interpreter"},
+    {"seed", "N", RUN_FUNCTION, NUMBER(seed), .help = "the seed of random inputs",
+     .ignored_when = NO_RANDOM_INPUT},
+    {"check", NULL, RUN_FUNCTION, SWITCH(check), .help = "compare with the reference interpreter",
+     .ignored_when = ON_REFERENCE},
 
     {"arch", "TARGET", ALL_COMMANDS, TEXT(compile.target),
-     .help = "the target; by default that of the GPU in use, or gfx942"},
+     .help = "the target; by default that of the GPU in use, or gfx942",
+     .ignored_when = ON_REFERENCE | TARGET_FIXED | NO_KERNELS},
     {"num-cu", "N", ALL_COMMANDS, NUMBER(compile.num_cu),
-     .help = "assume that the chip has N compute units"},
+     .help = "assume that the chip has N compute units",
+     .ignored_when = ON_REFERENCE | UNTIMED_CODE_OBJECT | NO_KERNELS},
     {"backward", NULL, COMPILING_COMMANDS, SWITCH(compile.backward),
-     .help = "give the gradients of Q, K and V"},
+     .help = "give the gradients of Q, K and V", .ignored_when = COMPILED_ALREADY},
     {"dbias", NULL, COMPILING_COMMANDS, SWITCH(compile.bias_gradient),
-     .help = "with --backward, that of the bias too"},
+     .help = "with --backward, that of the bias too",
+     .ignored_when = COMPILED_ALREADY | NO_BACKWARD},
     {"deterministic", NULL, COMPILING_COMMANDS, SWITCH(compile.deterministic),
-     .help = "give gradients the same bits on every run"},
+     .help = "give gradients the same bits on every run",
+     .ignored_when = ON_REFERENCE | COMPILED_ALREADY | NO_KERNELS},
     {"exact-fill", NULL, COMPILING_COMMANDS, SWITCH(compile.exact_fill),
-     .help = "let only -inf hide a key"},
+     .help = "let only -inf hide a key", .ignored_when = COMPILED_ALREADY | NO_MASK_PASS},
     {"split-kv", "N", COMPILING_COMMANDS, NUMBER(compile.split_kv),
-     .help = "split each row's keys over N workgroups"},
+     .help = "split each row's keys over N workgroups",
+     .ignored_when = ON_REFERENCE | COMPILED_ALREADY | NO_KERNELS},
     {"schedule", "TEXT", COMPILING_COMMANDS, TEXT(compile.schedule),
-     .help = "override the forward kernel's schedule"},
-    {"linker", "PATH", COMPILING_COMMANDS, TEXT(compile.linker), .help = "the ld.lld to link with"},
+     .help = "override the forward kernel's schedule",
+     .ignored_when = ON_REFERENCE | COMPILED_ALREADY | NO_KERNELS},
+    {"linker", "PATH", COMPILING_COMMANDS, TEXT(compile.linker), .help = "the ld.lld to link with",
+     .ignored_when = COMPILED_ALREADY | NO_LINKING},
 
     {"variant", "NAME", ATTN_OPT, TEXT(variant),
      .help = "compile this named backward kernel in place of FILE"},
     {"list-variants", NULL, ATTN_OPT, SWITCH(list_variants), .help = "list the usual variants"},
     {"pass-pipeline", "A,B", ATTN_OPT, PIPELINE(has_pipeline),
-     .help = "run only these passes; none if the list is empty"},
+     .help = "run only these passes; none if the list is empty", .ignored_when = PIPELINE_NEEDED},
     {"list-passes", NULL, ATTN_OPT, SWITCH(list_passes), .help = "list the passes"},
     {"mlir-print-ir-after-all", NULL, ATTN_OPT, SWITCH(print_after_all),
-     .help = "print the IR to standard error after each pass"},
+     .help = "print the IR to standard error after each pass", .ignored_when = NO_PASSES},
     {"split-input-file", NULL, ATTN_OPT, SWITCH(split_input_file),
      .help = "treat each part between '// -----' lines as a file"},
     {"verify-diagnostics", NULL, ATTN_OPT, SWITCH(verify_diagnostics),
@@ -82,16 +95,24 @@ const Flag flags[] = {
     {0},
 };
 
-bool flag_is_set(const Flag *flag, const Options *options) {
-  const void *field = (const char *)options + flag->offset;
+static bool is_same_text(const char *a, const char *b) {
+  return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool flag_is_equal(const Flag *flag, const Options *a, const Options *b) {
+  const void *x = (const char *)a + flag->offset, *y = (const char *)b + flag->offset;
   switch (flag->kind) {
   case FLAG_SWITCH:
-  case FLAG_PIPELINE: return *(const bool *)field;
-  case FLAG_TEXT: return *(const char *const *)field != NULL;
-  case FLAG_NUMBER: return *(const int *)field != 0;
-  case FLAG_LIST: return ((const Strings *)field)->count > 0;
+  case FLAG_PIPELINE: return *(const bool *)x == *(const bool *)y;
+  case FLAG_TEXT: return is_same_text(*(const char *const *)x, *(const char *const *)y);
+  case FLAG_NUMBER: return *(const int *)x == *(const int *)y;
+  case FLAG_LIST: return ((const Strings *)x)->count == ((const Strings *)y)->count;
   }
   return false;
+}
+
+bool flag_is_set(const Flag *flag, const Options *options) {
+  return !flag_is_equal(flag, options, &(Options){0});
 }
 
 const char *flag_dashes(const Flag *flag) {

@@ -2,7 +2,7 @@
 #ifndef ATTN_TOOLS_FLAGS_H
 #define ATTN_TOOLS_FLAGS_H
 
-#include "options.h"
+#include "ignored.h"
 
 // Each names the type of the flag's field in Options.
 typedef enum FlagKind {
@@ -19,6 +19,7 @@ typedef struct Flag {
   FlagKind kind;
   size_t offset;
   const char *help;
+  unsigned ignored_when; // Situation bits
 } Flag;
 
 // Ends with a row that has no name.
@@ -26,6 +27,8 @@ extern const Flag flags[];
 
 // Whether the flag is given, with a value other than its default.
 bool flag_is_set(const Flag *flag, const Options *options);
+// Whether the flag has the same value in both. Lists are compared by their lengths.
+bool flag_is_equal(const Flag *flag, const Options *a, const Options *b);
 // As in "--arch", and "-o".
 const char *flag_dashes(const Flag *flag);
 

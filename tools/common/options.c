@@ -152,7 +152,12 @@ static void parse_flag(Options *options, Command tool, char ***next) {
     if (!value || (tool == ATTN_RUN && !strncmp(value, "--", 2)))
       die("%s needs a value", word);
   }
+  const Options before = *options;
   set_flag(options, flag, value);
+  if (flag->kind != FLAG_LIST && flag_is_set(flag, &before) &&
+      !flag_is_equal(flag, &before, options))
+    print_warning("an earlier %s%s has no effect: the last one counts", flag_dashes(flag),
+                  flag->name);
 }
 
 Options options_parse(Command tool, int argc, char **argv) {

@@ -16,6 +16,13 @@ typedef enum AttnEmit {
   ATTN_EMIT_EXPLAIN, // a report for people, in no fixed format
 } AttnEmit;
 
+// An option that is set, and that no kernel of the module uses. Its text lasts for the call.
+typedef struct AttnIgnoredOption {
+  size_t offset;      // of its field, as in offsetof(AttnCompileOptions, split_kv)
+  const char *part;   // of the schedule, such as "tile=16"; NULL for the whole option
+  const char *reason; // for people
+} AttnIgnoredOption;
+
 // Zero is the default for every field.
 typedef struct AttnCompileOptions {
   size_t size;
@@ -28,6 +35,9 @@ typedef struct AttnCompileOptions {
   bool backward;        // compile each function's gradient in its place
   bool bias_gradient;   // with `backward`, return the bias's gradient after those of Q, K and V
   bool deterministic;   // gradients have the same bits on every run, and take longer
+  // Told of `schedule`, `num_cu`, `split_kv` and `deterministic` where they are ignored.
+  void (*on_ignored)(const AttnIgnoredOption *option, void *user);
+  void *user;
 } AttnCompileOptions;
 
 // Runs the default passes on the module, which is left in its fused form, and writes the output.
