@@ -19,7 +19,6 @@ run()
 run("--arch=gfx942:sramecc+:xnack-")
 run("--arch=gfx950", error="the code object is for gfx942, but the device is gfx950")
 run("--check", error="--check needs a graph")
-run("--split-kv=2", error="is compiled already")
 Path("cut.hsaco").write_bytes(Path("plan.hsaco").read_bytes()[:-1])
 run(file="cut.hsaco", error="cut.hsaco: the code object is truncated")
 

@@ -142,6 +142,7 @@ used("attn-opt --help", "--backward")
 # attn-run's devices and inputs.
 REFERENCE, EMULATOR = "attn-run decode.ir --device=ref", "attn-run decode.ir --device=emu"
 ignored(REFERENCE, f"{KERNELS} {EMULATION} --shuffle-workgroups=1", "--device=ref")
+ignored(REFERENCE, "--stats=- --profile=-", "--device=ref")
 warns(f"{REFERENCE} --check", "the reference interpreter, and no kernel")
 used(REFERENCE, "--exact-fill --backward --seed=1 --linker=ld.lld")
 used(EMULATOR, f"{FORWARD} {EMULATION} --shuffle-workgroups=1 --check --seed=1 --arch=gfx950")
@@ -151,7 +152,10 @@ GIVEN = "attn-run plain.ir --input=x.npy"
 for device in "emu", "ref":
     ignored(f"{GIVEN} --device={device}", "--seed=1", "every input comes from a file")
 ignored(f"{GIVEN} --device=ref", "--linker=absent", "no code object is linked")
-ignored(f"{GIVEN} --device=ref", "--dbias", "it needs --backward")
+for command in IR, PLAN, VARIANT, EMULATOR, REFERENCE, f"{GIVEN} --device=ref":
+    ignored(command, "--dbias", "it needs --backward")
+for command in "attn-opt bias.ir", "attn-run bias.ir --device=ref":
+    used(command, "--backward --dbias")
 used("attn-run plain.ir --device=emu", "--input=random --seed=1")
 warns("attn-run plain.ir --device=ref --shape=0:3 --shape=0:4", "for the same input")
 used(REFERENCE, "--shape=0:1x1x1x16 --shape=1:1x1x64x16")
@@ -162,11 +166,14 @@ BARE = f"{COMPILED} --kernel=f --grid=1 --block=128" + " --arg=zeros:2048" * 4
 for command in COMPILED, BARE:
     ignored(f"{command} --device=emu", "--num-cu=4", "no cycles are modelled")
     used(f"{command} --device=emu", "--num-cu=4 --profile=profile.txt --arch=gfx942")
-ignored(f"{COMPILED} --device=emu", "--linker=absent", "compiled already")
+GRAPH_FLAGS = f"--backward --dbias --deterministic --exact-fill --linker=absent {FORWARD}"
+ignored(f"{COMPILED} --device=emu", GRAPH_FLAGS, "compiled already")
 
 if "gpu" in sys.argv:
     for command in "attn-run decode.ir", COMPILED, BARE:
-        ignored(command, EMULATION, "this runs on a GPU")
+        ignored(command, f"{EMULATION} --profile=-", "this runs on a GPU")
+        ignored(f"{command} --device=hip", "--shuffle-workgroups=1", "this runs on a GPU")
+        used(command, "--shuffle-workgroups=1")  # "auto" then takes the emulator
     for command in COMPILED, f"{BARE} --device=hip":
         ignored(command, "--arch=gfx942", "their own target")
     used(BARE, "--arch=gfx942")

@@ -21,8 +21,9 @@ const char tool_name[] = "attn-opt";
 
 typedef struct Run {
   const Options *options;
-  const Format *format; // NULL when the explanation is the only output
-  const char *name;     // of the input
+  AttnCompileOptions compile; // those of the flags, less a --dbias that is ignored
+  const Format *format;       // NULL when the explanation is the only output
+  const char *name;           // of the input
   AttnContext *context;
   Expectations *expectations;
   size_t lines_before; // the part of the input that is being compiled
@@ -90,7 +91,7 @@ static void on_ignored(const AttnIgnoredOption *option, void *user) {
 }
 
 static bool compile(Run *run, AttnModule *module, AttnEmit emit, FILE *stream) {
-  AttnCompileOptions options = run->options->compile;
+  AttnCompileOptions options = run->compile;
   options.user = run;
   // Where the module is compiled twice, warn once.
   if (emit != ATTN_EMIT_EXPLAIN || !is_compiled(run->format))
@@ -134,8 +135,7 @@ static bool transform(Run *run, AttnModule *module) {
   if (!format->is_ir)
     return compile(run, module, format->emit, run->output);
   size_t unused;
-  return (!compiles ||
-          attn_compile_to_memory(module, &options->compile, ATTN_EMIT_PLAN, &unused)) &&
+  return (!compiles || attn_compile_to_memory(module, &run->compile, ATTN_EMIT_PLAN, &unused)) &&
          attn_module_print(module, write_to_stream, run->output);
 }
 
@@ -180,7 +180,7 @@ static bool process_parts(Run *run, const char *text, size_t size) {
 static bool check_compile_options(const Run *run) {
   AttnModule *empty = attn_module_create(run->context);
   size_t unused;
-  bool are_valid = attn_compile_to_memory(empty, &run->options->compile, ATTN_EMIT_PLAN, &unused);
+  bool are_valid = attn_compile_to_memory(empty, &run->compile, ATTN_EMIT_PLAN, &unused);
   attn_module_destroy(empty);
   return are_valid;
 }
@@ -199,6 +199,8 @@ static unsigned find_situations(const Options *options, const Format *format) {
     situations |= NO_KERNELS;
   if (!is_code_object(format))
     situations |= NO_LINKING;
+  if (!options->compile.backward)
+    situations |= NO_BACKWARD;
   if (!compiles && !options->explain && chooses_passes(options) &&
       !names_pass(options, "match-masks"))
     situations |= NO_MASK_PASS;
@@ -212,9 +214,11 @@ static bool process_text(const Options *options, const Format *format, const cha
   char *bytes = NULL;
   size_t byte_count = 0;
   Run run = {.options = options,
+             .compile = options->compile,
              .format = format,
              .name = input_name(options->file),
              .output = checked(open_memstream(&bytes, &byte_count))};
+  run.compile.bias_gradient &= run.compile.backward;
   run.context = checked(attn_context_create(&(AttnContextOptions){
       .size = sizeof(AttnContextOptions), .on_diagnostic = on_diagnostic, .user = &run}));
   bool can_start = check_compile_options(&run);

@@ -45,6 +45,7 @@ Bytes graph_compile(Graph *graph, const Machine *machine) {
   const AttnDevice *device = machine->device;
   const Options *options = graph->options;
   AttnCompileOptions settings = options->compile;
+  settings.bias_gradient &= settings.backward;
   settings.on_ignored = device ? on_ignored : NULL;
   settings.user = (void *)machine;
   if (device && !settings.target)

@@ -86,8 +86,6 @@ static AttnDevice *open_gpu(void) {
 Machine machine_open(const Options *options, const char *target) {
   Machine machine = {.options = options, .stats = options->stats};
   if (strcmp(options->device, "hip") == 0) {
-    if (options->shuffle_seed)
-      die("--shuffle-workgroups needs the emulator");
     machine.device = open_gpu();
   } else if (strcmp(options->device, "auto") == 0) {
     machine.device = find_gpu(options, target);
@@ -95,9 +93,7 @@ Machine machine_open(const Options *options, const char *target) {
     die("--device=%s: expected auto, hip, emu or, for a graph, ref", options->device);
   }
   machine.is_gpu = machine.device != NULL;
-  if (options->profile && machine.is_gpu)
-    die("--profile needs --device=emu");
-  if (options->profile)
+  if (options->profile && !machine.is_gpu)
     machine.profile = strcmp(options->profile, "-") == 0 ? stdout : create_file(options->profile);
   if (!machine.is_gpu)
     machine.device = open_emulator(&machine);

@@ -134,19 +134,12 @@ static void prepare_graph(Run *run, Bytes text) {
   const Options *options = run->options;
   run->graph = graph_parse(options, text);
   check_selection(run);
-  if (strcmp(options->device, "ref") == 0) {
-    if (options->stats)
-      die("--stats needs a GPU or the emulator");
-    if (options->profile)
-      die("--profile needs --device=emu");
-  } else {
+  if (strcmp(options->device, "ref") != 0)
     run->machine = machine_open(options, options->compile.target);
-  }
   bool compiles = run->machine.device || interpreter_needs_plan(run);
-  warn_of_ignored_flags(options, (run->machine.device ? 0 : ON_REFERENCE) |
-                                     (run->machine.is_gpu ? ON_GPU : 0) |
-                                     (compiles ? 0 : NO_LINKING) |
-                                     (compiles || options->compile.backward ? 0 : NO_BACKWARD));
+  warn_of_ignored_flags(
+      options, (run->machine.device ? 0 : ON_REFERENCE) | (run->machine.is_gpu ? ON_GPU : 0) |
+                   (compiles ? 0 : NO_LINKING) | (options->compile.backward ? 0 : NO_BACKWARD));
   if (!compiles)
     return;
   run->compiled = graph_compile(&run->graph, &run->machine);
@@ -157,12 +150,6 @@ static void prepare_code_object(Run *run, Bytes image) {
   const Options *options = run->options;
   if (options->check || strcmp(options->device, "ref") == 0)
     die("%s needs a graph, and %s is a code object", options->check ? "--check" : "--device=ref",
-        options->file);
-  if (options->compile.backward || options->compile.bias_gradient ||
-      options->compile.deterministic || options->compile.exact_fill || options->compile.split_kv ||
-      options->compile.schedule)
-    die("%s is compiled already: give --backward, --dbias, --deterministic, --exact-fill, "
-        "--split-kv and --schedule to attn-opt",
         options->file);
   AttnProgram *unloaded = load_program(options, image, NULL);
   run->machine = machine_open(options, attn_program_target(unloaded));

@@ -1,6 +1,8 @@
 // Queries, clones, diagnostics' fields, and structs from older and newer headers.
 #include "harness.h"
 
+#include <attn/compile.h>
+
 static uint64_t printed_hash(const AttnModule *module) {
   uint64_t hash = 0;
   EXPECT(attn_module_print(module, write_hash, &hash));
@@ -32,6 +34,8 @@ static void check_queries(AttnContext *context) {
          type.dims[1] == 3);
   EXPECT(!strcmp(attn_element_name(type.element), "bf16") && attn_element_size(type.element) == 2);
   EXPECT(!attn_function_input_type(f, 2, &type));
+  AttnCompileOptions options = {.size = sizeof options, .bias_gradient = true};
+  EXPECT(!attn_compile_to_memory(module, &options, ATTN_EMIT_PLAN, NULL));
   attn_module_destroy(module);
 }
 
