@@ -1,6 +1,7 @@
 // A file that names another chip than the target gets one warning for each such chip.
 // RUN: attn-opt %s -o %t.hsaco --explain 2>&1 >/dev/null | FileCheck %s --implicit-check-not=warning: --check-prefixes=CHECK,NOT-90A
 // RUN: attn-opt %s --emit=plan --arch=gfx90a:xnack+ 2>&1 | FileCheck %s --implicit-check-not=warning: --check-prefixes=CHECK,NOT-942
+// RUN: attn-opt %s --emit=plan --verify-diagnostics 2>&1 | FileCheck %s --implicit-check-not=warning: --check-prefixes=CHECK,NOT-90A
 // RUN: attn-run %s --func=plain --device=emu 2>&1 | FileCheck %s --implicit-check-not=warning: --check-prefixes=CHECK,NOT-90A
 
 // The name changes no byte of the code object, and printed IR does without it.

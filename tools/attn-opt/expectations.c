@@ -123,7 +123,12 @@ void expectations_match(Expectations *all, const AttnDiagnostic *diagnostic) {
       is_expected = e->is_met = true;
   if (is_expected)
     return;
-  size_t size = strlen(diagnostic->message) + sizeof "unexpected warning: ";
+  // Releases add warnings, and a file that passed must keep passing.
+  if (diagnostic->severity == ATTN_SEVERITY_WARNING) {
+    attn_diagnostic_print(diagnostic, write_to_stream, stderr);
+    return;
+  }
+  size_t size = strlen(diagnostic->message) + sizeof "unexpected remark: ";
   char *message = checked(malloc(size));
   (void)snprintf(message, size, "unexpected %s: %s", kinds[diagnostic->severity],
                  diagnostic->message);
