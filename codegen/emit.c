@@ -169,6 +169,13 @@ Val gather_vector(Kernel *k, const Val *values, int count) {
   return vector;
 }
 
+Val pick(Kernel *k, const Val *values, int count, int stride, Val position) {
+  Val value = values[0];
+  for (int n = 1; n < count; n++)
+    value = choose(k, equal(k, position, int32(k, n)), values[n * stride], value);
+  return value;
+}
+
 Val byte_address(Kernel *k, Val pointer, Val offset) {
   return LLVMBuildGEP2(k->builder, k->i8, pointer, &offset, 1, "");
 }
@@ -309,6 +316,11 @@ static Val permute_in_rows(Kernel *k, Val bits, int control) {
 Val hide_value(Kernel *k, Val value) {
   enum { STAY_IN_PLACE = 0xE4 };
   return permute_in_rows(k, value, STAY_IN_PLACE);
+}
+
+Val from_lane_of_16(Kernel *k, Val value, int lane) {
+  enum { SHARE_LANE = 0x150 };
+  return permute_in_rows(k, value, SHARE_LANE + lane);
 }
 
 static Val bits_from_lane_xor(Kernel *k, Val bits, int distance) {

@@ -84,6 +84,8 @@ Val extract(Kernel *k, Val vector, int position);
 Val insert(Kernel *k, Val vector, int position, Val value);
 // One value stands for itself.
 Val gather_vector(Kernel *k, const Val *values, int count);
+// values[position * stride], for a position below `count` that is known only at run time.
+Val pick(Kernel *k, const Val *values, int count, int stride, Val position);
 
 Val byte_address(Kernel *k, Val pointer, Val offset);
 Val load(Kernel *k, LLVMTypeRef type, Val pointer, int alignment);
@@ -122,6 +124,8 @@ Val lanes_where(Kernel *k, Val condition);
 Val from_first_lane(Kernel *k, Val value);
 // The 32-bit value of lane `lane ^ distance`, for a power of two.
 Val from_lane_xor(Kernel *k, Val value, int distance);
+// The value of that lane among each 16.
+Val from_lane_of_16(Kernel *k, Val value, int lane);
 // The same value, of which LLVM then knows nothing.
 Val hide_value(Kernel *k, Val value);
 typedef Val Combine(Kernel *k, Val a, Val b);

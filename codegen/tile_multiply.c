@@ -107,28 +107,6 @@ static void read_chunk(const Tile *tile, Val lds, LdsAccess access, Val *words) 
   }
 }
 
-static Val permute_rows(Kernel *k, Val value, int control, int row_mask) {
-  return call_overloaded(k, "llvm.amdgcn.update.dpp",
-                         VALS(row_mask == 15 ? LLVMGetPoison(k->f32) : value, value,
-                              int32(k, control), int32(k, row_mask), int32(k, 15),
-                              LLVMConstInt(k->i1, row_mask == 15, false)));
-}
-
-// A 16 x 16 x 2 product in a wave of 32. Each half of the wave holds one step of the contraction,
-// and owns eight rows of the result.
-static Val multiply_on_vector_unit(Kernel *k, Val a, Val b, Val c) {
-  enum { ROTATE_BY_EIGHT = 0x128, SHARE_LANE = 0x150, UPPER_HALF = 2, ROWS = 8 };
-  for (int half = 0; half < 2; half++) {
-    Val rows = permute_rows(k, half ? from_lane_xor(k, a, 16) : a, ROTATE_BY_EIGHT, UPPER_HALF);
-    Val column = half ? from_lane_xor(k, b, 16) : b;
-    for (int n = 0; n < ROWS; n++)
-      c = insert(
-          k, c, n,
-          multiply_add(k, permute_rows(k, rows, SHARE_LANE + n, 15), column, extract(k, c, n)));
-  }
-  return c;
-}
-
 static Val multiply(const Tiling *t, const Val *a_words, const Val *b_words, Val c) {
   Kernel *k = t->k;
   const Matrix *matrix = t->fragments.matrix;
@@ -144,11 +122,63 @@ static Val multiply(const Tiling *t, const Val *a_words, const Val *b_words, Val
   switch (matrix->form) {
   case FORM_MFMA: return call(k, matrix->intrinsic, LLVMTypeOf(c), VALS(a, b, c, zero, zero, zero));
   case FORM_WMMA: return call(k, matrix->intrinsic, LLVMTypeOf(c), VALS(a, b, c));
-  case FORM_WMMA_MODIFIERS:
+  default:
     return call(k, matrix->intrinsic, LLVMTypeOf(c),
                 VALS(no, a, no, b, LLVMConstNull(k->i16), c, no, no));
-  default: return multiply_on_vector_unit(k, a, b, c);
   }
+}
+
+// Lane n of each half of the wave has row n's factor. The lower half sums rows 0 to 7, and the
+// upper half rows 8 to 15.
+static Val add_outer_product(Kernel *k, Val row_factors, Val own_factor, Val sums) {
+  enum { ROTATE_BY_EIGHT = 0x128, UPPER_HALF = 2 };
+  row_factors = call_overloaded(k, "llvm.amdgcn.update.dpp",
+                                VALS(row_factors, row_factors, int32(k, ROTATE_BY_EIGHT),
+                                     int32(k, UPPER_HALF), int32(k, 15), LLVMConstNull(k->i1)));
+  for (int n = 0; n < (int)LLVMGetVectorSize(LLVMTypeOf(sums)); n++)
+    sums = insert(
+        k, sums, n,
+        multiply_add(k, from_lane_of_16(k, row_factors, n), own_factor, extract(k, sums, n)));
+  return sums;
+}
+
+// Without a matrix instruction, one position of the contraction takes 16 instructions a block.
+// Unrolled, a product would swamp LLVM and the instruction cache. So it is a loop, whose round n
+// takes word n of every chunk. The two halves of a wave of 32 hold alternate chunks, so each word
+// is used as it stands and then crossed over. The longest products take another round for that.
+static void multiply_on_vector_unit(const Tile *tile, Val lds, int first_token, int blocks,
+                                    int words, const Val *operand, const Val *mask,
+                                    Val *accumulators) {
+  enum { HALF = 16, READS_SCHEDULED_TOGETHER = 4, LONG_PRODUCT = 64 };
+  Kernel *k = tile->tiling->k;
+  Val *sums = NEW(k->arena, Val, blocks);
+  for (int block = 0; block < blocks; block++)
+    sums[block] = variable(k, accumulators[block]);
+  int uses = blocks * words > LONG_PRODUCT ? 1 : 2;
+  Loop loop = begin_loop(k, int32(k, 0), int32(k, 2 * CHUNK_WORDS / uses), int32(k, 1));
+  Val word = modulo(k, loop.counter, int32(k, CHUNK_WORDS));
+  lds = byte_address(k, lds, times(k, word, 4));
+  for (int first = 0, reads = 0; first < words; first += CHUNK_WORDS) {
+    Val own = reinterpret(k, pick(k, operand + first, CHUNK_WORDS, 1, word), k->f32);
+    Val kept = mask ? pick(k, mask + first, CHUNK_WORDS, 1, word) : int32(k, -1);
+    for (int block = 0; block < blocks; block++) {
+      LdsAccess access = tile_read_access(tile, first_token, block, first / CHUNK_WORDS);
+      Val read = load(k, k->i32, lds_address(tile, lds, access.row, access.column), 4);
+      read = reinterpret(k, both(k, read, kept), k->f32);
+      for (int use = 0; use < uses; use++) {
+        Val crosses = uses == 2 ? LLVMConstInt(k->i1, use, false) : less(k, word, loop.counter);
+        set(k, sums[block],
+            add_outer_product(k, choose(k, crosses, from_lane_xor(k, read, HALF), read),
+                              choose(k, crosses, from_lane_xor(k, own, HALF), own),
+                              get(k, sums[block])));
+      }
+      if (++reads * uses % (2 * READS_SCHEDULED_TOGETHER) == 0)
+        keep_order(k);
+    }
+  }
+  end_loop(k, loop);
+  for (int block = 0; block < blocks; block++)
+    accumulators[block] = get(k, sums[block]);
 }
 
 void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, const Val *operand,
@@ -157,6 +187,10 @@ void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, const
   bool over_columns = tile->contraction == OVER_COLUMNS;
   int blocks = accumulator_count(t, over_columns ? tokens : tile->columns);
   int words = operand_words(t, over_columns ? tile->columns : tokens);
+  if (t->fragments.matrix->form == FORM_VECTOR) {
+    multiply_on_vector_unit(tile, lds, first_token, blocks, words, operand, mask, accumulators);
+    return;
+  }
   int step = t->fragments.matrix->depth * t->fragments.element_bytes / 4;
   int round = step > CHUNK_WORDS ? step : CHUNK_WORDS;
   for (int first = 0; first < words; first += round)
