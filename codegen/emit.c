@@ -206,12 +206,17 @@ void store(Kernel *k, Val value, Val pointer, int alignment) {
   LLVMSetAlignment(LLVMBuildStore(k->builder, value, pointer), alignment);
 }
 
-Val variable(Kernel *k, Val initial) {
+Val unset_variable(Kernel *k, LLVMTypeRef type) {
   LLVMBasicBlockRef here = LLVMGetInsertBlock(k->builder);
   LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(k->function);
   LLVMPositionBuilder(k->builder, entry, LLVMGetFirstInstruction(entry));
-  Val slot = LLVMBuildAlloca(k->builder, LLVMTypeOf(initial), "");
+  Val slot = LLVMBuildAlloca(k->builder, type, "");
   LLVMPositionBuilderAtEnd(k->builder, here);
+  return slot;
+}
+
+Val variable(Kernel *k, Val initial) {
+  Val slot = unset_variable(k, LLVMTypeOf(initial));
   set(k, slot, initial);
   return slot;
 }
@@ -289,6 +294,18 @@ void end_loop(Kernel *k, Loop loop) {
   set(k, loop.slot, add(k, loop.counter, loop.step));
   LLVMBuildCondBr(k->builder, again, loop.body, loop.after);
   continue_in(k, loop.after);
+}
+
+LLVMBasicBlockRef begin_repeat(Kernel *k) {
+  LLVMBasicBlockRef body = new_block(k);
+  end_if(k, (Branch){body});
+  return body;
+}
+
+void repeat_if(Kernel *k, LLVMBasicBlockRef body, Val condition) {
+  LLVMBasicBlockRef after = new_block(k);
+  LLVMBuildCondBr(k->builder, condition, body, after);
+  continue_in(k, after);
 }
 
 Val lanes_where(Kernel *k, Val condition) {

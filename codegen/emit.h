@@ -95,6 +95,7 @@ void store(Kernel *k, Val value, Val pointer, int alignment);
 
 // Variables are stack slots, which LLVM turns into registers.
 Val variable(Kernel *k, Val initial);
+Val unset_variable(Kernel *k, LLVMTypeRef type);
 Val get(Kernel *k, Val slot);
 void set(Kernel *k, Val slot, Val value);
 Val *get_all(Kernel *k, const Val *slots, int count);
@@ -117,6 +118,27 @@ typedef struct Loop {
 
 Loop begin_loop(Kernel *k, Val first, Val end, Val step);
 void end_loop(Kernel *k, Loop loop);
+
+// do ... while (condition), so what the body computes may be used after it.
+LLVMBasicBlockRef begin_repeat(Kernel *k);
+void repeat_if(Kernel *k, LLVMBasicBlockRef body, Val condition);
+
+// Covers `count` elements in rounds. The caller emits the first `unrolled` elements, and reaches
+// its arrays through element_get() and element_put(). Where all fit one round, no loop is emitted.
+typedef struct ElementLoop {
+  int count, unrolled;
+  Val round, slot;
+  LLVMBasicBlockRef body;
+} ElementLoop;
+
+// `cost` is about how many instructions one element takes.
+ElementLoop begin_elements(Kernel *k, int count, int64_t cost);
+Val element_get(Kernel *k, const ElementLoop *loop, const Val *elements, int n);
+void element_put(Kernel *k, const ElementLoop *loop, Val *elements, int n, Val value);
+void end_elements(Kernel *k, const ElementLoop *loop);
+
+// Adds `cost` to the instructions counted so far, and starts a new block once they are too many.
+void limit_block(Kernel *k, int *counted, int cost);
 
 // Lanes of a wave, all of which must be active.
 Val in_any_lane(Kernel *k, Val condition);
@@ -155,6 +177,8 @@ Val element_address(Kernel *k, const Storage *storage, const Expr *offset);
 Val load_element(Kernel *k, const Storage *storage, const Expr *const *indices);
 void store_element(Kernel *k, const Storage *storage, const Expr *offset, Val value);
 
+// About how many instructions the op takes.
+int scalar_op_cost(const Op *op);
 // An op of a region, other than a mask.
 Val emit_scalar_op(Kernel *k, const Op *op);
 Val emit_elementwise(Kernel *k, OpKind kind, Element element, Val a, Val b);

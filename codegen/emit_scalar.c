@@ -100,6 +100,24 @@ Val emit_elementwise(Kernel *k, OpKind kind, Element element, Val a, Val b) {
   }
 }
 
+int scalar_op_cost(const Op *op) {
+  switch (op->kind) {
+  case OP_ERF:
+  case OP_POW: return 24;
+  case OP_EXP:
+  case OP_LOG:
+  case OP_TANH:
+  case OP_SQRT:
+  case OP_SIN:
+  case OP_COS:
+  case OP_DIV: return 12;
+  case OP_LOAD:
+  case OP_INDEX:
+  case OP_MASK: return 4;
+  default: return 1;
+  }
+}
+
 Val emit_scalar_op(Kernel *k, const Op *op) {
   Element element = op->results->type->element;
   Val x[3] = {0};

@@ -37,8 +37,12 @@ static int lanes_per_element(const Program *program, const Op *op) {
 static Val emit_region(Kernel *k, const Block *region, Element element) {
   for (size_t n = 0; n < region->arguments.count; n++)
     k->values[region->arguments.items[n]->id] = resize(k, k->indices[n], k->i64);
-  for (size_t n = 0; n < region->ops.count; n++)
-    k->values[region->ops.items[n]->results->id] = emit_scalar_op(k, region->ops.items[n]);
+  int counted = 0;
+  for (size_t n = 0; n < region->ops.count; n++) {
+    const Op *op = region->ops.items[n];
+    limit_block(k, &counted, scalar_op_cost(op));
+    k->values[op->results->id] = emit_scalar_op(k, op);
+  }
   Val value = k->values[region->results.items[0]->id];
   if (element_info[element].is_float)
     return LLVMBuildFPCast(k->builder, value, register_type(k, element), "");

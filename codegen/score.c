@@ -156,6 +156,12 @@ static int run_along_keys(Kernel *k, const Op *attention, const Op *load) {
                     indices[SCORE_KEY_COUNT], most);
 }
 
+int score_step_cost(const ScoreStep *step) {
+  if (step->is_constant || step->same_as != step->op->results)
+    return 0;
+  return scalar_op_cost(step->op);
+}
+
 ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreMode mode) {
   Analysis analysis = {.steps.arena = k->arena, .mode = mode};
   size_t count = op->region->ops.count;
@@ -175,10 +181,13 @@ ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreM
     if (steps[n].is_needed)
       need_operands(&analysis, &steps[n]);
   for (size_t n = 0; n < count; n++)
-    if (steps[n].is_needed && (steps[n].reads_key || steps[n].reads_score))
+    if (steps[n].is_needed && (steps[n].reads_key || steps[n].reads_score)) {
       PUSH(k->arena, function.per_key, &steps[n]);
-    else if (steps[n].is_needed)
+      function.key_cost += score_step_cost(&steps[n]);
+    } else if (steps[n].is_needed) {
       PUSH(k->arena, function.per_row, &steps[n]);
+      function.row_cost += score_step_cost(&steps[n]);
+    }
   function.key_alignment = 1;
   for (ScoreStep *step = steps; step < steps + count; step++)
     if (step->is_needed && step->reads_key && step->op->kind == OP_LOAD) {
@@ -197,6 +206,13 @@ Predicates score_predicates(Kernel *k, const Op *op) {
       PUSH(k->arena, predicates, score_function(k, op, mask->results, SCORE_AS_WRITTEN));
   }
   return predicates;
+}
+
+int64_t predicates_cost(const Predicates *predicates) {
+  int64_t cost = 0;
+  for (size_t n = 0; n < predicates->count; n++)
+    cost += predicates->items[n].row_cost + predicates->items[n].key_cost;
+  return cost;
 }
 
 static Val key_is_in(Kernel *k, const KeySet *set) {
@@ -243,9 +259,12 @@ void score_begin_row(Kernel *k, const ScoreFunction *function) {
   for (int n = 0; n < SCORE_INDEX_COUNT; n++)
     if (n != SCORE_KEY)
       k->values[function->op->region->arguments.items[n]->id] = emit_expr32(k, indices[n]);
-  for (size_t n = 0; n < function->per_row.count; n++)
-    k->values[function->per_row.items[n]->op->results->id] =
-        emit_step(k, function->per_row.items[n]);
+  int counted = 0;
+  for (size_t n = 0; n < function->per_row.count; n++) {
+    const ScoreStep *step = function->per_row.items[n];
+    limit_block(k, &counted, score_step_cost(step));
+    k->values[step->op->results->id] = emit_step(k, step);
+  }
 }
 
 // The element for key `first + position`. Each key of a run asks for the same load, and LLVM keeps
@@ -276,8 +295,10 @@ static Val evaluate(Kernel *k, const ScoreFunction *function, Val score, Val key
   // Index expressions have been simplified on the promise that the key exists.
   if (key)
     k->indices[SCORE_KEY] = minimum(k, key, plus(k, key_count, -1));
+  int counted = 0;
   for (size_t n = 0; n < function->per_key.count; n++) {
     const ScoreStep *step = function->per_key.items[n];
+    limit_block(k, &counted, score_step_cost(step));
     k->values[step->op->results->id] = first && step->run > 1
                                            ? load_from_run(k, step, first, position, key_count)
                                            : emit_step(k, step);
@@ -290,8 +311,7 @@ Val score_evaluate(Kernel *k, const ScoreFunction *function, Val score, Val key)
   return evaluate(k, function, score, key, NULL, 0);
 }
 
-void score_evaluate_run(Kernel *k, const ScoreFunction *function, Val *scores, int count,
-                        Val first_key) {
-  for (int n = 0; n < count; n++)
-    scores[n] = evaluate(k, function, scores[n], plus(k, first_key, n), first_key, n);
+Val score_evaluate_in_run(Kernel *k, const ScoreFunction *function, Val score, Val first_key,
+                          int n) {
+  return evaluate(k, function, score, plus(k, first_key, n), first_key, n);
 }

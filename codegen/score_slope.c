@@ -73,9 +73,11 @@ Val score_slope(Kernel *k, const ScoreFunction *function, const Value *bias) {
   if (!bias)
     tangents[function->op->region->arguments.items[SCORE_ARGUMENT]->id] = float32(k, 1);
   size_t rows = function->per_row.count;
+  int counted = 0;
   for (size_t n = 0; n < rows + function->per_key.count; n++) {
     const ScoreStep *step =
         n < rows ? function->per_row.items[n] : function->per_key.items[n - rows];
+    limit_block(k, &counted, score_step_cost(step));
     tangents[step->op->results->id] = tangent_of(k, step, tangents, bias);
   }
   Val slope = tangents[function->result->id];

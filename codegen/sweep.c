@@ -145,18 +145,42 @@ static Val is_visible(const Walk *walk, Val first_key, int offset) {
 // A weight of 0 does not stop a NaN, so V is cleared at the keys that no row of the wave sees.
 static void hide_keys(const Walk *walk, const Val *logits, Val first_key) {
   Kernel *k = walk->k;
+  const Tiling *t = walk->sweep->tiling;
   Val *visible = NEW(k->arena, Val, walk->per_lane);
+  ElementLoop loop = begin_elements(k, walk->per_lane, predicates_cost(&walk->predicates));
+  first_key = add(k, first_key, round_position(t, &loop));
+  for (int n = 0; n < loop.unrolled; n++)
+    element_put(k, &loop, visible, n,
+                is_visible(walk, first_key, result_position(&t->fragments, n)));
+  end_elements(k, &loop);
   for (int n = 0; n < walk->per_lane; n++) {
-    visible[n] = is_visible(walk, first_key, result_position(&walk->sweep->tiling->fragments, n));
     if (walk->sweep->has_dirty_values)
       visible[n] = both(k, visible[n], negation(k, equal(k, logits[n], float32(k, -INFINITY))));
     set(k, walk->logits[n], choose(k, visible[n], logits[n], float32(k, -INFINITY)));
   }
-  const Tiling *t = walk->sweep->tiling;
   int keys = walk->schedule->step_keys;
   if (walk->has_holes)
     set_all(k, walk->seen, operand_mask(t, in_any_row(t, visible, walk->per_lane), keys),
             operand_words(t, keys));
+}
+
+static Val *apply_score_function(const Walk *walk, const Val *scores, Val first_key) {
+  Kernel *k = walk->k;
+  const Tiling *t = walk->sweep->tiling;
+  int chunk = t->fragments.chunk;
+  Val *logits = NEW(k->arena, Val, walk->per_lane);
+  ElementLoop loop = begin_elements(k, walk->per_lane, walk->logit.key_cost);
+  first_key = add(k, first_key, round_position(t, &loop));
+  for (int n = 0; n < loop.unrolled; n++) {
+    Val score = element_get(k, &loop, scores, n);
+    Val run = plus(k, first_key, result_position(&t->fragments, n - n % chunk));
+    element_put(k, &loop, logits, n,
+                loop.unrolled >= chunk
+                    ? score_evaluate_in_run(k, &walk->logit, score, run, n % chunk)
+                    : score_evaluate(k, &walk->logit, score, plus(k, run, n)));
+  }
+  end_elements(k, &loop);
+  return logits;
 }
 
 // Turns a step's scores into logits that are ready to be weighed. Masking and moving the reference
@@ -165,9 +189,7 @@ static void prepare_step(const Walk *walk, Val *scores, Val step_key) {
   Kernel *k = walk->k;
   const Tiling *t = walk->sweep->tiling;
   Val first_key = lane_key(walk, step_key);
-  for (int n = 0; n < walk->per_lane; n += t->fragments.chunk)
-    score_evaluate_run(k, &walk->logit, scores + n, t->fragments.chunk,
-                       plus(k, first_key, result_position(&t->fragments, n)));
+  scores = apply_score_function(walk, scores, first_key);
   set_all(k, walk->logits, scores, walk->per_lane);
   for (int n = 0; walk->has_holes && n < operand_words(t, walk->schedule->step_keys); n++)
     set(k, walk->seen[n], int32(k, -1));

@@ -46,6 +46,9 @@ Val *pack_words(Kernel *k, Element element, const Val *values, int count);
 void store_run(Kernel *k, const Sheet *sheet, Val token, const Expr *first, const Expr *column,
                int width, const Val *words, int count);
 
+// How far along the row the round's first element lies.
+Val round_position(const Tiling *t, const ElementLoop *loop);
+
 // Many rows, staged in LDS.
 
 typedef enum Contraction { OVER_COLUMNS, OVER_TOKENS } Contraction;

@@ -18,6 +18,13 @@ const Expr *sheet_offset(Kernel *k, const Sheet *sheet, Val token, const Expr *c
   return expr_substitute(k->exprs, sheet->storage->offset, indices, AXIS_COUNT);
 }
 
+Val round_position(const Tiling *t, const ElementLoop *loop) {
+  Val first = times(t->k, loop->round, loop->unrolled), chunk = int32(t->k, t->fragments.chunk);
+  Val chunks = quotient(t->k, first, chunk);
+  return add(t->k, times(t->k, chunks, t->fragments.chunk * t->fragments.groups),
+             modulo(t->k, first, chunk));
+}
+
 LLVMTypeRef piece_type(Kernel *k, int bytes) {
   return bytes == 2 ? k->i16 : bytes == 4 ? k->i32 : LLVMVectorType(k->i32, bytes / 4);
 }

@@ -121,7 +121,8 @@ static Val holds_keys(Kernel *k, const KeySet *set, Val key, int count) {
   return holds;
 }
 
-static Val is_visible(const Weigher *weigher, const Val *at, Statistics statistics) {
+// `is_filled` says that finite fills hide the whole row. It is NULL where they cannot.
+static Val is_visible(const Weigher *weigher, const Val *at, Val is_filled) {
   Kernel *k = kernel_of(weigher);
   const Share *share = weigher->share;
   const Problem *problem = share->backward->problem;
@@ -129,11 +130,9 @@ static Val is_visible(const Weigher *weigher, const Val *at, Statistics statisti
   Val visible = holds_keys(k, &problem->visible, at[ATTENTION_K], 1);
   for (size_t n = 0; n < weigher->predicates.count; n++)
     visible = both(k, visible, evaluate(weigher, &weigher->predicates.items[n], NULL, at));
-  if (isfinite(problem->weak_fill)) {
+  if (is_filled) {
     KeySet unfilled = attention_visible(k->program->function->module, problem->op, true);
-    visible = either(k, visible,
-                     both(k, statistics_show_fill(share, statistics),
-                          holds_keys(k, &unfilled, at[ATTENTION_K], 1)));
+    visible = either(k, visible, both(k, is_filled, holds_keys(k, &unfilled, at[ATTENTION_K], 1)));
   }
   return both(k, visible, less(k, at[ATTENTION_Q], share->counts[ATTENTION_Q]));
 }
@@ -163,21 +162,36 @@ static bool has_edges(const Kernel *k, const Backward *backward) {
   return !is_whole || !problem_sees_all(problem);
 }
 
+// Whether the query sees the key, for each of the lane's elements.
+static Val *visible_elements(const Weigher *weigher, Val first, const Statistics *statistics) {
+  Kernel *k = kernel_of(weigher);
+  const Tiling *t = weigher->share->tiling;
+  Val *visible = NEW(k->arena, Val, 2 * weigher->per_lane), at[2];
+  Val *is_filled = visible + weigher->per_lane;
+  bool has_fills = isfinite(weigher->share->backward->problem->weak_fill);
+  for (int n = 0; has_fills && n < weigher->per_lane; n++)
+    is_filled[n] = statistics_show_fill(weigher->share, statistics[n]);
+  ElementLoop loop = begin_elements(k, weigher->per_lane, predicates_cost(&weigher->predicates));
+  first = add(k, first, round_position(t, &loop));
+  for (int n = 0; n < loop.unrolled; n++) {
+    locate_element(weigher, first, result_position(&t->fragments, n), at);
+    element_put(k, &loop, visible, n,
+                is_visible(weigher, at, has_fills ? element_get(k, &loop, is_filled, n) : NULL));
+  }
+  end_elements(k, &loop);
+  return visible;
+}
+
 Step step_begin(const Weigher *weigher, Val first) {
   Kernel *k = kernel_of(weigher);
   const Tiling *t = weigher->share->tiling;
   int tokens = weigher->share->backward->step, words = operand_words(t, tokens);
-  Val *visible = NEW(k->arena, Val, weigher->per_lane), at[2];
   Val is_edge =
       has_edges(k, weigher->share->backward) ? is_at_edge(weigher, first) : LLVMConstNull(k->i1);
   // One full step after an edge sets the mask to all ones, and the next ones leave it so.
   Branch edge = begin_rare_if(k, either(k, is_edge, get(k, weigher->was_edge)));
   set(k, weigher->was_edge, is_edge);
-  const Statistics *statistics = step_statistics(weigher);
-  for (int n = 0; n < weigher->per_lane; n++) {
-    locate_element(weigher, first, result_position(&t->fragments, n), at);
-    visible[n] = is_visible(weigher, at, statistics[n]);
-  }
+  const Val *visible = visible_elements(weigher, first, step_statistics(weigher));
   set_all(k, weigher->mask, operand_mask(t, visible, tokens), words);
   end_if(k, edge);
   return (Step){first, get_all(k, weigher->mask, words)};
@@ -222,11 +236,11 @@ static void store_bias(const Weigher *weigher, Step step, const Val *gradients,
   const Storage *bias = share->backward->results[GRADIENT_BIAS];
   const Expr *width = bias->type->dims[AXIS_COLUMN];
   Sheet sheet = query_sheet(k, share->backward->problem, bias);
+  const Val *visible = visible_elements(weigher, step.first, statistics);
   for (int n = 0; n < weigher->per_lane; n++) {
     Val at[2];
     locate_element(weigher, step.first, result_position(&share->tiling->fragments, n), at);
-    Branch seen = begin_if(k, both(k, is_visible(weigher, at, statistics[n]),
-                                   less(k, at[ATTENTION_K], emit_expr32(k, width))));
+    Branch seen = begin_if(k, both(k, visible[n], less(k, at[ATTENTION_K], emit_expr32(k, width))));
     const Expr *offset =
         sheet_offset(k, &sheet, add(k, share->starts[ATTENTION_Q], at[ATTENTION_Q]),
                      bind_index(k, SCORE_KEY, width, at[ATTENTION_K]));
@@ -242,6 +256,37 @@ static Val unless_hidden(Kernel *k, Val logit, Val gradient) {
   return choose(k, equal(k, logit, float32(k, -INFINITY)), float32(k, 0), gradient);
 }
 
+// For each of the lane's elements: the logit, and where wanted its derivatives.
+typedef struct Logits {
+  Val *value, *by_score, *by_bias;
+} Logits;
+
+static Logits evaluate_logits(const Weigher *weigher, Val first, const Val *scores, bool by_score,
+                              const Value *bias) {
+  Kernel *k = kernel_of(weigher);
+  const Tiling *t = weigher->share->tiling;
+  const ScoreFunction *function = &weigher->logit;
+  int count = weigher->per_lane;
+  Logits logits = {NEW(k->arena, Val, count), NEW(k->arena, Val, count), NEW(k->arena, Val, count)};
+  // Where the lane owns a key, each element has a row of its own. A derivative costs about as much
+  // as the value.
+  int64_t cost = function->key_cost + (owns_keys(weigher) ? function->row_cost : 0);
+  ElementLoop loop = begin_elements(k, count, cost * (1 + by_score + (bias != NULL)));
+  first = add(k, first, round_position(t, &loop));
+  for (int n = 0; n < loop.unrolled; n++) {
+    Val at[2];
+    locate_element(weigher, first, result_position(&t->fragments, n), at);
+    element_put(k, &loop, logits.value, n,
+                evaluate(weigher, function, element_get(k, &loop, scores, n), at));
+    if (by_score)
+      element_put(k, &loop, logits.by_score, n, score_slope(k, function, NULL));
+    if (bias)
+      element_put(k, &loop, logits.by_bias, n, score_slope(k, function, bias));
+  }
+  end_elements(k, &loop);
+  return logits;
+}
+
 void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val *of_weights,
                 Val **operands) {
   Kernel *k = kernel_of(weigher);
@@ -253,12 +298,13 @@ void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val 
                           : NULL;
   const Statistics *statistics = step_statistics(weigher);
   const Val *keeps = weigher->dropout_factor ? kept_elements(weigher, step.first) : NULL;
-  Val *of_scores = NEW(k->arena, Val, 3 * weigher->per_lane), at[2];
+  Val *of_scores = NEW(k->arena, Val, 3 * weigher->per_lane);
   Val *weights = of_scores + weigher->per_lane, *of_bias = weights + weigher->per_lane;
   bool may_be_dirty = attention_hides_outside_bounds(op);
+  Logits logits =
+      evaluate_logits(weigher, step.first, scores, of_weights && !weigher->defers_slope, bias);
   for (int n = 0; n < weigher->per_lane; n++) {
-    locate_element(weigher, step.first, result_position(&t->fragments, n), at);
-    Val logit = evaluate(weigher, &weigher->logit, scores[n], at);
+    Val logit = logits.value[n];
     Val weight = weight_of(weigher, logit, statistics[n]);
     Val kept = keeps ? keeps[n] : NULL;
     weights[n] = kept ? choose(k, kept, weight, float32(k, 0)) : weight;
@@ -268,9 +314,8 @@ void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val 
         kept ? choose(k, kept, mul(k, of_weights[n], weigher->dropout_factor), float32(k, 0))
              : of_weights[n];
     Val of_logit = mul(k, weight, sub(k, of_weight, statistics[n].of[STATISTIC_MEAN]));
-    of_scores[n] =
-        weigher->defers_slope ? of_logit : mul(k, of_logit, score_slope(k, &weigher->logit, NULL));
-    of_bias[n] = bias ? mul(k, of_logit, score_slope(k, &weigher->logit, bias)) : NULL;
+    of_scores[n] = weigher->defers_slope ? of_logit : mul(k, of_logit, logits.by_score[n]);
+    of_bias[n] = bias ? mul(k, of_logit, logits.by_bias[n]) : NULL;
     if (may_be_dirty) {
       of_scores[n] = unless_hidden(k, logit, of_scores[n]);
       of_bias[n] = bias ? unless_hidden(k, logit, of_bias[n]) : NULL;
