@@ -4,6 +4,7 @@
 #include "codegen/emit.h"
 #include "codegen/errata.h"
 #include "codegen/interleave.h"
+#include "codegen/llvm_memory.h"
 #include "runtime/plan.h"
 
 #include <llvm-c/Analysis.h>
@@ -210,10 +211,16 @@ static bool write_output(Backend *backend, const Text *assembly, const Text *obj
 static bool run_backend(Arena *scratch, void *data) {
   Backend *backend = data;
   const Compilation *compilation = backend->compilation;
+  if (!has_memory_to_emit(compilation))
+    return false;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, initialize_llvm);
   start_llvm(backend);
   Kernel k = new_kernel(backend, scratch);
   for (size_t n = 0; !backend->error[0] && n < compilation->programs.count; n++)
     emit_program(&k, compilation->programs.items[n]);
+  if (!backend->error[0] && !has_memory_to_generate(compilation, backend->module, backend->emit))
+    return false;
   if (!backend->error[0])
     optimize(backend, &k);
   if (!backend->error[0])
@@ -232,8 +239,6 @@ static bool run_backend(Arena *scratch, void *data) {
 }
 
 static bool run_and_release(Backend *backend) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, initialize_llvm);
   bool succeeded = context_guard(backend->compilation->module->context, run_backend, backend);
   LLVMDisposeMessage(backend->printed);
   LLVMDisposeMemoryBuffer(backend->linked);

@@ -1,0 +1,83 @@
+#include "codegen/llvm_memory.h"
+
+#include <stdlib.h>
+
+// Peaks measured with LLVM 22, with a margin.
+enum {
+  MEBIBYTE = 1 << 20,
+  SET_UP_BYTES = 32 * MEBIBYTE,
+  EMITTED_PLAIN_KERNEL_BYTES = 1 << 15,
+  EMITTED_ATTENTION_BYTES = 6 * MEBIBYTE,
+  EMITTED_PLAIN_OP_BYTES = 1 << 12,
+  EMITTED_SCORE_OP_BYTES = 1 << 16,
+  BYTES_PER_INSTRUCTION = 256,
+  BYTES_PER_INSTRUCTION_OF_LARGEST_KERNEL = 2048,
+  // For each byte of the constants. The text spells a byte as up to four.
+  COPIES_IN_OBJECT = 5,
+  COPIES_IN_TEXT = 12,
+  COPIES_IN_MENDED_TEXT = 24,
+};
+
+static bool can_allocate(const Compilation *compilation, size_t bytes) {
+  // Untouched, the pages cost nothing. Being volatile, the request is not optimised away.
+  void *volatile trial = malloc(bytes);
+  bool succeeded = trial != NULL;
+  free(trial);
+  return succeeded ||
+         report_error(compilation->module->context, (Location){0},
+                      "out of memory: generating code needs about %zu MiB more", bytes / MEBIBYTE);
+}
+
+static size_t constant_bytes(const Compilation *compilation) {
+  size_t bytes = 0;
+  for (size_t p = 0; p < compilation->programs.count; p++) {
+    const Program *program = compilation->programs.items[p];
+    const Block *body = &program->function->body;
+    for (size_t n = 0; n < body->ops.count; n++) {
+      const Op *op = body->ops.items[n];
+      if (op->kind == OP_CONSTANT && op->attr.constant.data)
+        bytes += element_info[op->results->type->element].bytes *
+                 (size_t)type_element_count(program->exprs, op->results->type)->number;
+    }
+  }
+  return bytes;
+}
+
+bool has_memory_to_emit(const Compilation *compilation) {
+  size_t bytes = SET_UP_BYTES + constant_bytes(compilation);
+  for (size_t p = 0; p < compilation->programs.count; p++) {
+    const Program *program = compilation->programs.items[p];
+    for (size_t n = 0; n < program->launches.count; n++) {
+      const Op *op = program->launches.items[n].op;
+      size_t ops = op->region->ops.count;
+      bytes += op->kind == OP_MAP ? EMITTED_PLAIN_KERNEL_BYTES + ops * EMITTED_PLAIN_OP_BYTES
+                                  : EMITTED_ATTENTION_BYTES + ops * EMITTED_SCORE_OP_BYTES;
+    }
+  }
+  return can_allocate(compilation, bytes);
+}
+
+static size_t instruction_count(LLVMValueRef function) {
+  size_t count = 0;
+  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+       block = LLVMGetNextBasicBlock(block))
+    for (LLVMValueRef at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at))
+      count++;
+  return count;
+}
+
+bool has_memory_to_generate(const Compilation *compilation, LLVMModuleRef module, AttnEmit emit) {
+  size_t all = 0, largest = 0;
+  for (LLVMValueRef kernel = LLVMGetFirstFunction(module); kernel;
+       kernel = LLVMGetNextFunction(kernel)) {
+    size_t count = instruction_count(kernel);
+    all += count;
+    largest = count > largest ? count : largest;
+  }
+  size_t copies = compilation->target->has_errata ? COPIES_IN_MENDED_TEXT
+                  : emit == ATTN_EMIT_HSACO       ? COPIES_IN_OBJECT
+                                                  : COPIES_IN_TEXT;
+  return can_allocate(compilation, SET_UP_BYTES + all * BYTES_PER_INSTRUCTION +
+                                       largest * BYTES_PER_INSTRUCTION_OF_LARGEST_KERNEL +
+                                       copies * constant_bytes(compilation));
+}
