@@ -49,9 +49,9 @@ def problem(case: Case) -> tuple[dict[str, Floats], list[Floats]]:
 
 def graph(setup: Setup, case: Case) -> str:
     if case.kind == "variant":
-        return execute(
-            setup.tools / "attn-opt", f"--variant=fmha_bwd_dqdkdv_fp16_d{case.dim}_batch_cmask"
-        )
+        name = f"fmha_bwd_dqdkdv_fp16_d{case.dim}_batch_cmask"
+        one_stage = execute(setup.tools / "attn-opt", f"--variant={name}")
+        return one_stage.replace(", stage = main", "")
     shape = f"tensor<1x1x{case.seq_q}x{case.dim}x{case.dtype}>"
     tensors = ", ".join(f"%{name}: {shape}" for name in ["q", "k", "v", "o", "do"])
     mask = {"full": "0", "causal": "b", "window": f"b:{case.window - 1},0"}[case.mask]
