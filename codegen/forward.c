@@ -92,17 +92,11 @@ static Val has_only_fills(const Sweep *sweep, const Softmax *softmax) {
 
 static Val in_any_wave(const Sweep *sweep, Val condition) {
   Kernel *k = sweep->tiling->k;
-  int wave_size = k->target->wave_size, waves = sweep->tiling->threads / wave_size;
-  Val vote = resize(k, in_any_lane(k, condition), k->i32);
-  Val wave = quotient(k, k->indices[INDEX_THREAD], int32(k, wave_size));
-  Branch writer = begin_if(k, equal(k, k->indices[INDEX_LANE], int32(k, 0)));
-  store(k, vote, byte_address(k, sweep->lds, times(k, wave, 4)), 4);
-  end_if(k, writer);
+  cast_vote(sweep->tiling, sweep->lds, condition);
   barrier(k);
-  Val voter = both(k, k->indices[INDEX_LANE], int32(k, waves - 1));
-  Val votes = load(k, k->i32, byte_address(k, sweep->lds, times(k, voter, 4)), 4);
+  Val holds = any_vote(sweep->tiling, sweep->lds);
   barrier(k);
-  return in_any_lane(k, less(k, int32(k, 0), votes));
+  return holds;
 }
 
 static Val has_nan(const Softmax *softmax) {

@@ -140,8 +140,9 @@ int forward_lds_bytes(const Forward *forward) {
 }
 
 static void use_matrix(const Target *target, Forward *forward) {
-  const Matrix *matrix =
-      target_matrix(target, forward->problem->element, forward->schedule.matrix_size);
+  const Problem *problem = forward->problem;
+  int size = problem->matrix_size ? problem->matrix_size : forward->schedule.matrix_size;
+  const Matrix *matrix = target_matrix(target, problem->element, size);
   forward->schedule.matrix_size = matrix->size;
   forward->fragments = fragments_of(target, matrix);
 }
@@ -217,6 +218,11 @@ static void choose_for_prefill(const Target *target, ExprPool *pool, Forward *fo
 static bool settle(const Compilation *compilation, Forward *forward) {
   const Target *target = compilation->target;
   Schedule *s = &forward->schedule;
+  const Problem *problem = forward->problem;
+  if (problem->matrix_size && s->matrix_size != problem->matrix_size)
+    report_warning(compilation->module->context, problem->op->location,
+                   "the schedule's matrix=%d is ignored: a gradient's kernels all use matrix=%d",
+                   s->matrix_size, problem->matrix_size);
   use_matrix(target, forward);
   int fewest = padded_depth(&forward->fragments, padded_rows(&forward->fragments, 1));
   // A skewed loop addresses steps at run time, which the swizzle allows only for whole periods.

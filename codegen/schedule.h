@@ -24,6 +24,7 @@ typedef struct Problem {
   const Expr *indices[SCORE_INDEX_COUNT];
   KeySet visible, certain;
   bool is_exact;    // only the masks can hide a key
+  int matrix_size;  // that the forward kernels must use, or 0
   double weak_fill; // the finite fill nearest 0, or -inf when a row never needs one
 } Problem;
 

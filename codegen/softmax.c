@@ -5,6 +5,9 @@
 
 enum {
   HEADROOM = 8, // in powers of two: weights stay below 256, well inside f16
+  // Where f16 subnormals would be lost, weights are lifted clear of them, to stay below 2^15.
+  LIFT = 11,
+  LIFTED_HEADROOM = 4,
   // Past this exponent, rounding the bias would show, and the reference is subtracted by itself.
   MAX_BIAS = 4096,
 };
@@ -13,6 +16,7 @@ Softmax softmax_create(const Tiling *t, double unit, int width) {
   Kernel *k = t->k;
   // A finite reference keeps a row without keys from making NaN.
   Softmax softmax = {.tiling = t, .unit = unit, .width = width};
+  softmax.lift = flushes_subnormals(k->target, t->fragments.matrix->element) ? LIFT : 0;
   softmax.reference = variable(k, float32(k, -FLT_MAX));
   softmax.bias = variable(k, float32(k, 0));
   softmax.limit = variable(k, float32(k, -INFINITY));
@@ -56,16 +60,12 @@ void softmax_move_reference(const Softmax *softmax, Val *values, int count) {
   Val decay = fast_exp2(k, mul(k, sub(k, before, reference), float32(k, rate)));
   set(k, softmax->reference, reference);
   set(k, softmax->sum, mul(k, get(k, softmax->sum), decay));
-  for (int n = 0; n < accumulator_count(t, softmax->width); n++) {
-    Val output = get(k, softmax->output[n]);
-    for (int e = 0; e < t->fragments.accumulated; e++)
-      output = insert(k, output, e, mul(k, extract(k, output, e), decay));
-    set(k, softmax->output[n], output);
-  }
+  scale_accumulators(t, softmax->output, softmax->width, decay);
   Val bias = mul(k, reference, float32(k, -rate));
   Val is_modest = less(k, call_overloaded(k, "llvm.fabs", VALS(bias)), float32(k, MAX_BIAS));
-  Val limit = add(k, reference, float32(k, HEADROOM / rate));
-  set(k, softmax->bias, choose(k, is_modest, bias, float32(k, 0)));
+  Val limit = add(k, reference, float32(k, (softmax->lift ? LIFTED_HEADROOM : HEADROOM) / rate));
+  bias = choose(k, is_modest, bias, float32(k, 0));
+  set(k, softmax->bias, softmax->lift ? add(k, bias, float32(k, softmax->lift)) : bias);
   set(k, softmax->limit, choose(k, is_modest, limit, float32(k, -INFINITY)));
   Val shift = choose(k, is_modest, float32(k, 0), reference);
   for (int n = 0; n < count; n++)
@@ -109,10 +109,12 @@ RowTotal softmax_finish(const Softmax *softmax, Val sink) {
   Val peak = maximum(k, mul(k, get(k, softmax->reference), float32(k, softmax->unit)), lowest);
   peak = choose(k, total.is_empty, lowest, peak);
   total.peak = sink ? maximum(k, peak, sink) : peak;
-  Val share = float32(k, 1);
+  Val share = float32(k, ldexp(1, -softmax->lift));
   if (sink) {
-    share = relative_weight(k, peak, total.peak);
+    share = mul(k, share, relative_weight(k, peak, total.peak));
     total.sum = multiply_add(k, total.sum, share, relative_weight(k, sink, total.peak));
+  } else {
+    total.sum = mul(k, total.sum, share);
   }
   total.share = share;
   total.factor = mul(k, share, fast_reciprocal(k, total.sum));

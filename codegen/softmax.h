@@ -10,6 +10,7 @@ typedef struct Softmax {
   const Tiling *tiling;
   double unit; // a logit is this times a value
   int width;   // of the output, padded
+  int lift;    // the sum and the output are 2^lift times too large
   Val reference, bias, limit, sum;
   Val *output; // accumulators
 } Softmax;

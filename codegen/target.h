@@ -68,6 +68,9 @@ typedef struct TargetId {
 bool target_parse(Context *context, Arena *arena, const char *text, TargetId *id);
 // The instruction of that size, or else the one that the target has.
 const Matrix *target_matrix(const Target *target, Element element, int size);
+static inline bool flushes_subnormals(const Target *target, Element element) {
+  return target->flushes_f16_subnormals && element == ELEMENT_F16;
+}
 int target_waves_per_simd(const Target *target, int registers, int lds_bytes, int waves);
 
 #endif

@@ -35,6 +35,9 @@ const Expr *sheet_offset(Kernel *k, const Sheet *sheet, Val token, const Expr *c
 const Expr *lane_row(const Tiling *t);
 // For each element of a fragment, whether its condition holds in some row of the wave.
 Val *in_any_row(const Tiling *t, const Val *conditions, int count);
+// A wave's vote goes into LDS, 4 bytes for each, and all can read the outcome after a barrier.
+void cast_vote(const Tiling *t, Val votes, Val condition);
+Val any_vote(const Tiling *t, Val votes);
 // Its fragment as an operand, padded with zeros.
 Val *row_load(const Tiling *t, const Sheet *sheet, Val token);
 // Stores columns `first` to `first + width` from a fragment of `outputs`, or zeros where `is_zero`.
@@ -108,6 +111,7 @@ LLVMTypeRef piece_type(Kernel *k, int bytes);
 int accumulator_count(const Tiling *t, int length);
 Val *zero_accumulators(const Tiling *t, int length);
 Val *accumulator_variables(const Tiling *t, int length); // which start at zero
+void scale_accumulators(const Tiling *t, const Val *variables, int length, Val factor);
 // The fragment that accumulators for `length` rows hold.
 Val *accumulated_elements(const Tiling *t, const Val *accumulators, int length);
 // A fragment of a result as the operand of the next product.

@@ -133,3 +133,19 @@ Val *in_any_row(const Tiling *t, const Val *conditions, int count) {
   }
   return holds;
 }
+
+void cast_vote(const Tiling *t, Val votes, Val condition) {
+  Kernel *k = t->k;
+  Val vote = resize(k, in_any_lane(k, condition), k->i32);
+  Val wave = quotient(k, k->indices[INDEX_THREAD], int32(k, k->target->wave_size));
+  Branch writer = begin_if(k, equal(k, k->indices[INDEX_LANE], int32(k, 0)));
+  store(k, vote, byte_address(k, votes, times(k, wave, 4)), 4);
+  end_if(k, writer);
+}
+
+Val any_vote(const Tiling *t, Val votes) {
+  Kernel *k = t->k;
+  Val voter = both(k, k->indices[INDEX_LANE], int32(k, t->threads / k->target->wave_size - 1));
+  Val vote = load(k, k->i32, byte_address(k, votes, times(k, voter, 4)), 4);
+  return in_any_lane(k, less(k, int32(k, 0), vote));
+}

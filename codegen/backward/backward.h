@@ -30,11 +30,10 @@ typedef struct Backward {
   int rows, step; // tokens that a workgroup owns, and that it takes at a time
   int role_count;
   Role roles[MAX_ROLES];
-  // Logits may be so low that adding the log of the sum to them would lose it.
-  bool keeps_peak;
   const Storage *gradient, *output;
   const Storage *totals; // of each row: the log-sum-exp, or else a peak and the sum under it
   const Storage *means, *query_sums;
+  const Storage *magnitudes; // of each row, the largest in dO; NULL unless subnormals.h applies
   const Storage *results[MAX_OP_RESULTS];
 } Backward;
 
@@ -45,10 +44,14 @@ static inline bool problem_sees_all(const Problem *problem) {
 
 // Byte offsets. A tile that the role does not use takes no room.
 typedef struct RoleLds {
-  int by_columns[2], by_tokens[2], statistics, exchange, bytes;
+  int by_columns[2], by_tokens[2], statistics, exchange, votes, bytes;
 } RoleLds;
 
-enum { STATISTIC_OFFSET, STATISTIC_MEAN, STATISTIC_PEAK, STATISTIC_COUNT };
+enum { STATISTIC_PEAK, STATISTIC_MEAN, STATISTIC_OFFSET, STATISTIC_COUNT };
+
+static inline bool keeps_sums(const Backward *backward) {
+  return expr_equals(backward->totals->type->dims[AXIS_COLUMN], 2);
+}
 
 RoleLds role_lds(const Target *target, const Backward *backward, const Role *role);
 
@@ -80,8 +83,10 @@ bool share_full_queries(const Share *share, Span *queries);
 // A token of one side, brought inside the sequence.
 Val share_clamp(const Share *share, int side, Val token);
 
-// Of one query. Its weights are exp2((logit - peak) * log2(e) + offset), with a peak of 0 unless
-// the kernel keeps it.
+Val load_of_query(const Share *share, const Storage *storage, Val query, int column);
+
+// Of one query. Its weights are exp2((logit - peak) * log2(e) + offset). A log-sum-exp serves as
+// the peak, with no offset.
 typedef struct Statistics {
   Val of[STATISTIC_COUNT];
 } Statistics;

@@ -4,6 +4,7 @@
 //
 // A step has two halves with a barrier after each. Each half fills the tiles that the other reads,
 // so one copy of them is enough. dQ's product runs a step late, beside the exponentials.
+#include "codegen/backward/subnormals.h"
 #include "codegen/backward/weights.h"
 
 #include "passes/bounds.h"
@@ -27,8 +28,10 @@ typedef struct Walk {
   QueryAdder adder;
   Stream streams[2][2]; // by Contraction, and by place in the pair
   Statistics fetched;   // variables
-  const Val *rows[2];
+  Val *rows[2];
   Val *sums[2]; // variables
+  // NULL unless subnormals.h applies. The scale of dS is a variable, and the votes are in LDS.
+  Val output_gradient_scale, score_gradient_scale, votes;
 } Walk;
 
 static Sheet side_sheet(const Share *share, int side, const Storage *storage) {
@@ -103,6 +106,10 @@ static void commit(const Walk *walk, Contraction contraction) {
          n++)
       set(k, s->registers[n],
           clear_non_finite(k, walk->share->backward->problem->element, get(k, s->registers[n])));
+    bool is_lifted = walk->output_gradient_scale && walk->share->role->side == ATTENTION_K &&
+                     s == &walk->streams[contraction][1];
+    for (int n = 0; is_lifted && n < s->tile.passes * s->tile.runs; n++)
+      set(k, s->registers[n], scale_words(k, get(k, s->registers[n]), walk->output_gradient_scale));
     tile_commit(&s->tile, s->registers, s->lds);
   }
   if (!stages_statistics(walk, contraction))
@@ -113,9 +120,59 @@ static void commit(const Walk *walk, Contraction contraction) {
   weigher_commit(&walk->weigher, fetched);
 }
 
-static void add_to_queries(const Walk *walk, const Val *products, Place place) {
+// What the sums over dS, or over P, must be multiplied by just now.
+static Val sum_factor(const Walk *walk, int pair) {
+  Kernel *k = walk->k;
+  Val factor = walk->weigher.scales[pair];
+  if (!walk->output_gradient_scale)
+    return factor;
+  Val scale = pair ? mul(k, walk->output_gradient_scale, float32(k, SUBNORMAL_LIFT))
+                   : get(k, walk->score_gradient_scale);
+  return mul(k, factor, fast_reciprocal(k, scale));
+}
+
+static void add_to_queries(const Walk *walk, const Val *products, Place place, Val factor) {
   walk->k->indices[SCORE_HEAD] = place.head;
-  adder_add(&walk->adder, products, place.token, walk->weigher.scales[0]);
+  adder_add(&walk->adder, products, place.token, factor);
+}
+
+// Packs dS, or P, as an operand.
+static Val *pack_operand(const Walk *walk, Step step, int pair, const Val *elements) {
+  Kernel *k = walk->k;
+  if (!walk->output_gradient_scale)
+    return step_operand(&walk->weigher, step, elements, NULL);
+  if (pair)
+    return step_operand(&walk->weigher, step, elements, float32(k, SUBNORMAL_LIFT));
+  const Tiling *t = walk->share->tiling;
+  Val *words = step_operand(&walk->weigher, step, elements, get(k, walk->score_gradient_scale));
+  vote_on_overflow(t, walk->votes, words, operand_words(t, walk->share->backward->step));
+  return words;
+}
+
+static Val must_lower_scale(const Walk *walk) {
+  Kernel *k = walk->k;
+  return both(k, any_vote(walk->share->tiling, walk->votes),
+              less(k, float32(k, 1), get(k, walk->score_gradient_scale)));
+}
+
+// Returns the operand, packed again at a lower scale for as long as some wave's has overflowed.
+static Val *settle_score_gradient(const Walk *walk, Step step, const Val *elements, Val *words) {
+  Kernel *k = walk->k;
+  const Tiling *t = walk->share->tiling;
+  int count = operand_words(t, walk->share->backward->step);
+  for (int n = 0; n < count; n++)
+    words[n] = variable(k, words[n]);
+  Branch overflow = begin_rare_if(k, must_lower_scale(walk));
+  LLVMBasicBlockRef again = begin_repeat(k);
+  Val decay = float32(k, 1.0 / SCALE_STEP);
+  set(k, walk->score_gradient_scale, mul(k, get(k, walk->score_gradient_scale), decay));
+  scale_accumulators(t, walk->sums[0], padded_width(walk->share, 0), decay);
+  barrier(k); // all have read the last votes
+  set_all(k, words, pack_operand(walk, step, 0, elements), count);
+  barrier(k);
+  repeat_if(k, again, must_lower_scale(walk));
+  end_if(k, overflow);
+  return get_all(k, words, count);
 }
 
 static void take_step(const Walk *walk, const Place *places) {
@@ -125,7 +182,7 @@ static void take_step(const Walk *walk, const Place *places) {
   bool adds_to_dq = walk->share->role->adds_to_dq;
   k->indices[SCORE_HEAD] = places[NOW].head;
   Step step = step_begin(&walk->weigher, places[NOW].token);
-  Val *products[2] = {0}, *operands[2];
+  Val *products[2] = {0}, *elements[2], *operands[2] = {0};
   for (int pair = 0; pair < 2 && walk->rows[pair]; pair++) {
     const Stream *s = &walk->streams[OVER_COLUMNS][pair];
     Val *accumulators = zero_accumulators(t, tokens);
@@ -133,12 +190,20 @@ static void take_step(const Walk *walk, const Place *places) {
     products[pair] = accumulated_elements(t, accumulators, tokens);
   }
   Val *of_queries = adds_to_dq ? adder_multiply(&walk->adder) : NULL;
-  step_weigh(&walk->weigher, step, products[0], products[1], operands);
+  Val query_factor = sum_factor(walk, 0);
+  for (int n = 0; walk->output_gradient_scale && products[1] && n < walk->weigher.per_lane; n++)
+    products[1][n] = mul(k, products[1][n], fast_reciprocal(k, walk->output_gradient_scale));
+  step_weigh(&walk->weigher, step, products[0], products[1], elements);
+  for (int pair = 0; pair < 2; pair++)
+    if (walk->share->role->wants[pair])
+      operands[pair] = pack_operand(walk, step, pair, elements[pair]);
   commit(walk, OVER_TOKENS);
   fetch(walk, OVER_TOKENS, places[NEXT]);
   keep_order(k);
   barrier(k);
 
+  if (walk->output_gradient_scale && operands[0])
+    operands[0] = settle_score_gradient(walk, step, elements[0], operands[0]);
   for (int pair = 1; pair >= 0; pair--) {
     const Stream *s = &walk->streams[OVER_TOKENS][pair];
     if (!s->registers)
@@ -152,7 +217,7 @@ static void take_step(const Walk *walk, const Place *places) {
   fetch(walk, OVER_COLUMNS, places[AFTER_NEXT]);
   if (adds_to_dq) {
     exchange_write(&walk->adder.tile, walk->adder.lds, operands[0]);
-    add_to_queries(walk, of_queries, places[BEFORE]);
+    add_to_queries(walk, of_queries, places[BEFORE], query_factor);
   }
   keep_order(k);
   barrier(k);
@@ -167,6 +232,20 @@ static Stream open_stream(const Walk *walk, Contraction contraction, int pair, V
                    .lds = byte_address(walk->k, lds, int32(walk->k, offset))};
   stream.registers = tile_registers(&stream.tile);
   return stream;
+}
+
+static void choose_scales(Walk *walk, Val votes) {
+  Kernel *k = walk->k;
+  const Share *share = walk->share;
+  bool owns_queries = share->role->side == ATTENTION_Q;
+  Span own = {share->first_row, plus(k, share->first_row, share->backward->rows)};
+  walk->output_gradient_scale = output_gradient_scale(share, owns_queries ? own : walk->reach);
+  walk->score_gradient_scale = variable(k, float32(k, SUBNORMAL_LIFT));
+  walk->votes = votes;
+  const Tiling *t = share->tiling;
+  int words = operand_words(t, padded_depth(&t->fragments, share->backward->problem->value_dim));
+  for (int n = 0; owns_queries && n < words; n++)
+    walk->rows[1][n] = scale_words(k, walk->rows[1][n], walk->output_gradient_scale);
 }
 
 static void prepare(Walk *walk, Val lds, Place first) {
@@ -192,6 +271,8 @@ static void prepare(Walk *walk, Val lds, Place first) {
   }
   fetch(walk, OVER_COLUMNS, first);
   fetch(walk, OVER_TOKENS, first);
+  if (share->backward->magnitudes)
+    choose_scales(walk, byte_address(k, lds, int32(k, at.votes)));
   if (role->adds_to_dq)
     walk->adder = adder_create(share, byte_address(k, lds, int32(k, at.exchange)));
   commit(walk, OVER_COLUMNS);
@@ -223,7 +304,8 @@ static void walk_reach(Walk *walk, Val lds) {
   end_loop(k, loop);
   if (share->role->adds_to_dq)
     add_to_queries(walk, adder_multiply(&walk->adder),
-                   (Place){get(k, slots[BEFORE].head), get(k, slots[BEFORE].token)});
+                   (Place){get(k, slots[BEFORE].head), get(k, slots[BEFORE].token)},
+                   sum_factor(walk, 0));
   k->indices[SCORE_HEAD] = share->first_head;
 }
 
@@ -241,7 +323,7 @@ static void store_sums(const Share *share, const Walk *walk) {
                      : zero_accumulators(t, width);
     Val *elements = accumulated_elements(t, sums, width);
     for (int n = 0; walk && n < width / t->fragments.groups; n++)
-      elements[n] = mul(k, elements[n], walk->weigher.scales[pair]);
+      elements[n] = mul(k, elements[n], sum_factor(walk, pair));
     Sheet sheet = side_sheet(share, side, result_of(share, pair));
     row_store(t, &sheet, add(k, share->starts[side], share->row), expr_constant(k->exprs, 0),
               (int)sheet.storage->type->dims[AXIS_COLUMN]->number, elements, NULL);

@@ -1,8 +1,6 @@
 // Chooses the kernels of a gradient, and lays out their workspace.
 #include "codegen/backward/backward.h"
 
-#include <math.h>
-
 // Registers that a lane may keep for its own rows and their gradients.
 enum { KEPT_REGISTERS = 160, KEPT_WITH_ACCUMULATION_REGISTERS = 256 };
 
@@ -23,8 +21,9 @@ RoleLds role_lds(const Target *target, const Backward *backward, const Role *rol
   }
   lds.exchange = lds.bytes;
   lds.statistics = lds.exchange + role->adds_to_dq * backward->rows * column_bytes;
-  lds.bytes =
-      lds.statistics + BACKWARD_THREADS / target->wave_size * STATISTIC_COUNT * backward->step * 4;
+  int waves = BACKWARD_THREADS / target->wave_size;
+  lds.votes = lds.statistics + waves * STATISTIC_COUNT * backward->step * 4;
+  lds.bytes = lds.votes + flushes_subnormals(target, backward->problem->element) * waves * 4;
   return lds;
 }
 
@@ -114,9 +113,10 @@ static bool place_forward_results(Program *program, Backward *backward, Problem 
   }
   backward->output =
       allocate_rows(program, problem, "output", problem->element, problem->value_dim);
-  backward->totals = backward->keeps_peak
-                         ? allocate_rows(program, problem, "maxima and sums", ELEMENT_F32, 2)
-                         : allocate_rows(program, problem, "log-sum-exp", ELEMENT_F32, 1);
+  // A peak may be so far from 0 that adding the log of the sum to it would lose that.
+  backward->totals = allocate_rows(program, problem, "maxima and sums", ELEMENT_F32, 2);
+  // Another instruction may round the scores differently, and huge logits would magnify that.
+  problem->matrix_size = backward->fragments.matrix->size;
   return lower_forward(program, problem, backward->output, backward->totals);
 }
 
@@ -158,16 +158,17 @@ bool lower_gradient(Program *program, const Op *op) {
     return false;
   *backward =
       (Backward){.problem = problem,
-                 .keeps_peak = !problem->is_exact || isfinite(problem->weak_fill),
                  .gradient = program->storage[op->operands[op->attr.attention.gradient]->id]};
   for (int n = 0; n < op->result_count; n++)
     backward->results[n] = program->storage[op->results[n].id];
   backward->means = allocate_rows(program, problem, "dO dot O", ELEMENT_F32, 1);
   backward->query_sums =
       allocate_rows(program, problem, "dQ accumulator", ELEMENT_F32, problem->head_dim);
+  choose_roles(program, backward);
   if (!place_forward_results(program, backward, problem))
     return false;
-  choose_roles(program, backward);
+  if (flushes_subnormals(program->compilation->target, problem->element))
+    backward->magnitudes = allocate_rows(program, problem, "largest of dO", ELEMENT_F32, 1);
   add_launches(program, backward);
   return true;
 }

@@ -57,6 +57,13 @@ static void store_floats(const RowPass *pass, const Storage *storage, const Val 
             (int)storage->type->dims[AXIS_COLUMN]->number, floats, NULL);
 }
 
+static void store_of_row(const RowPass *pass, const Storage *storage, Val value) {
+  Kernel *k = pass->tiling.k;
+  Sheet sheet = row_sheet(k, storage);
+  store_element(k, storage, sheet_offset(k, &sheet, pass->token, expr_constant(k->exprs, 0)),
+                value);
+}
+
 // DqDkDv writes the bias's gradient only where a query sees a key.
 static void clear_bias(const RowPass *pass, const Backward *backward) {
   Kernel *k = pass->tiling.k;
@@ -84,6 +91,10 @@ void emit_ograd_dot_o(Kernel *k, const Launch *launch) {
   for (int n = 0; n < lane_elements(&pass, backward->output); n++)
     mean = multiply_add(k, gradient[n], output[n], mean);
   mean = across_lanes(k, mean, add, ROWS_PER_WAVE, k->target->wave_size);
+  Val largest = float32(k, 0);
+  for (int n = 0; n < lane_elements(&pass, backward->output); n++)
+    largest = maximum(k, largest, call_overloaded(k, "llvm.fabs", VALS(gradient[n])));
+  largest = across_lanes(k, largest, maximum, ROWS_PER_WAVE, k->target->wave_size);
   return_if(k, negation(k, pass.has_row));
   Val *zeros = NEW(k->arena, Val, lane_elements(&pass, backward->query_sums));
   for (int n = 0; n < lane_elements(&pass, backward->query_sums); n++)
@@ -91,9 +102,9 @@ void emit_ograd_dot_o(Kernel *k, const Launch *launch) {
   store_floats(&pass, backward->query_sums, zeros);
   clear_bias(&pass, backward);
   return_if(k, less(k, int32(k, ROWS_PER_WAVE - 1), k->indices[INDEX_LANE]));
-  Sheet means = row_sheet(k, backward->means);
-  store_element(k, backward->means, sheet_offset(k, &means, pass.token, expr_constant(k->exprs, 0)),
-                mean);
+  store_of_row(&pass, backward->means, mean);
+  if (backward->magnitudes)
+    store_of_row(&pass, backward->magnitudes, largest);
 }
 
 void emit_convert_dq(Kernel *k, const Launch *launch) {

@@ -52,7 +52,7 @@ Val share_clamp(const Share *share, int side, Val token) {
   return minimum(k, token, plus(k, share->counts[side], -1));
 }
 
-static Val load_of_query(const Share *share, const Storage *storage, Val query, int column) {
+Val load_of_query(const Share *share, const Storage *storage, Val query, int column) {
   Kernel *k = share->tiling->k;
   Sheet sheet = query_sheet(k, share->backward->problem, storage);
   Val token = add(k, share->starts[ATTENTION_Q], share_clamp(share, ATTENTION_Q, query));
@@ -60,16 +60,12 @@ static Val load_of_query(const Share *share, const Storage *storage, Val query, 
   return load_invariant(k, k->f32, element_address(k, storage, offset), 4);
 }
 
-static bool has_sums(const Backward *backward) {
-  return expr_equals(backward->totals->type->dims[AXIS_COLUMN], 2);
-}
-
 Statistics statistics_load(const Share *share, Val query) {
   const Backward *backward = share->backward;
   Statistics loaded;
   loaded.of[STATISTIC_MEAN] = load_of_query(share, backward->means, query, 0);
   loaded.of[STATISTIC_PEAK] = load_of_query(share, backward->totals, query, 0);
-  loaded.of[STATISTIC_OFFSET] = has_sums(backward)
+  loaded.of[STATISTIC_OFFSET] = keeps_sums(backward)
                                     ? load_of_query(share, backward->totals, query, 1)
                                     : float32(share->tiling->k, 1);
   return loaded;
@@ -78,13 +74,14 @@ Statistics statistics_load(const Share *share, Val query) {
 Statistics statistics_settle(const Share *share, Statistics loaded) {
   Kernel *k = share->tiling->k;
   Val peak = loaded.of[STATISTIC_PEAK], sum = loaded.of[STATISTIC_OFFSET], zero = float32(k, 0);
-  bool is_pair = has_sums(share->backward);
+  bool is_pair = keeps_sums(share->backward);
   Val is_empty = is_pair ? equal(k, sum, zero) : equal(k, peak, float32(k, -INFINITY));
-  Val offset = is_pair ? negation(k, call_overloaded(k, "llvm.amdgcn.log", VALS(sum)))
-               : share->backward->keeps_peak ? zero
-                                             : mul(k, peak, float32(k, -LOG2_E));
-  loaded.of[STATISTIC_OFFSET] = choose(k, is_empty, float32(k, -INFINITY), offset);
-  loaded.of[STATISTIC_PEAK] = choose(k, is_empty, zero, peak);
+  // Against an infinite peak, every weight is 0.
+  loaded.of[STATISTIC_PEAK] = choose(k, is_empty, float32(k, INFINITY), peak);
+  loaded.of[STATISTIC_OFFSET] =
+      is_pair
+          ? choose(k, is_empty, zero, negation(k, call_overloaded(k, "llvm.amdgcn.log", VALS(sum))))
+          : NULL;
   return loaded;
 }
 

@@ -69,7 +69,7 @@ Statistics weigher_fetch(const Weigher *weigher, Val first) {
 }
 
 static int statistic_count(const Weigher *weigher) {
-  return weigher->share->backward->keeps_peak ? STATISTIC_COUNT : STATISTIC_PEAK;
+  return keeps_sums(weigher->share->backward) ? STATISTIC_COUNT : STATISTIC_OFFSET;
 }
 
 void weigher_commit(const Weigher *weigher, Statistics fetched) {
@@ -197,15 +197,15 @@ Step step_begin(const Weigher *weigher, Val first) {
   return (Step){first, get_all(k, weigher->mask, words)};
 }
 
-static Val weight_of(const Weigher *weigher, Val logit, Statistics statistics) {
+// The logit is rounded just as the forward kernel rounded its peak. Fused into the subtraction, it
+// would leave that rounding error in the exponent, where at huge logits it is far from small.
+static Val weight_of(const Weigher *weigher, Val value, Statistics statistics) {
   Kernel *k = kernel_of(weigher);
-  double unit = weigher->logit.unit;
-  if (weigher->share->backward->keeps_peak) {
-    logit = sub(k, mul(k, logit, float32(k, unit)), statistics.of[STATISTIC_PEAK]);
-    unit = 1;
-  }
-  return fast_exp2(
-      k, multiply_add(k, logit, float32(k, unit * LOG2_E), statistics.of[STATISTIC_OFFSET]));
+  Val logit = mul(k, value, float32(k, weigher->logit.unit)), rate = float32(k, LOG2_E);
+  Val below_peak = sub(k, logit, statistics.of[STATISTIC_PEAK]),
+      offset = statistics.of[STATISTIC_OFFSET];
+  return fast_exp2(k,
+                   offset ? multiply_add(k, below_peak, rate, offset) : mul(k, below_peak, rate));
 }
 
 // An owner of keys starts its steps at multiples of their length, so its elements share draws, and
@@ -288,10 +288,9 @@ static Logits evaluate_logits(const Weigher *weigher, Val first, const Val *scor
 }
 
 void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val *of_weights,
-                Val **operands) {
+                Val **elements) {
   Kernel *k = kernel_of(weigher);
   const Share *share = weigher->share;
-  const Tiling *t = share->tiling;
   const Op *op = share->backward->problem->op;
   const Value *bias = op->attr.attention.bias && owns_keys(weigher) && of_weights
                           ? op->operands[op->attr.attention.bias]
@@ -313,6 +312,10 @@ void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val 
     Val of_weight =
         kept ? choose(k, kept, mul(k, of_weights[n], weigher->dropout_factor), float32(k, 0))
              : of_weights[n];
+    // A key that has all the weight has a dS of exactly 0, and not the rounding error of dP - D,
+    // which a huge scale would magnify. Only our own sums are known to keep a weight within 1.
+    if (keeps_sums(share->backward))
+      weight = call_overloaded(k, "llvm.amdgcn.fract", VALS(weight));
     Val of_logit = mul(k, weight, sub(k, of_weight, statistics[n].of[STATISTIC_MEAN]));
     of_scores[n] = weigher->defers_slope ? of_logit : mul(k, of_logit, logits.by_score[n]);
     of_bias[n] = bias ? mul(k, of_logit, logits.by_bias[n]) : NULL;
@@ -321,13 +324,21 @@ void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val 
       of_bias[n] = bias ? unless_hidden(k, logit, of_bias[n]) : NULL;
     }
   }
-  int tokens = share->backward->step;
-  for (int pair = 0; pair < 2; pair++) {
-    operands[pair] =
-        share->role->wants[pair] ? operand_of(t, pair ? weights : of_scores, tokens) : NULL;
-    for (int n = 0; operands[pair] && n < operand_words(t, tokens); n++)
-      operands[pair][n] = both(k, operands[pair][n], step.mask[n]);
-  }
+  elements[0] = of_scores;
+  elements[1] = weights;
   if (bias)
     store_bias(weigher, step, of_bias, statistics);
+}
+
+Val *step_operand(const Weigher *weigher, Step step, const Val *elements, Val scale) {
+  Kernel *k = kernel_of(weigher);
+  const Tiling *t = weigher->share->tiling;
+  int tokens = weigher->share->backward->step;
+  Val *scaled = NEW(k->arena, Val, weigher->per_lane);
+  for (int n = 0; n < weigher->per_lane; n++)
+    scaled[n] = scale ? mul(k, elements[n], scale) : elements[n];
+  Val *words = operand_of(t, scaled, tokens);
+  for (int n = 0; n < operand_words(t, tokens); n++)
+    words[n] = both(k, words[n], step.mask[n]);
+  return words;
 }

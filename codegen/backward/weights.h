@@ -35,8 +35,10 @@ void weigher_commit(const Weigher *weigher, Statistics fetched);
 
 // Branches, so that the rest of the step need not.
 Step step_begin(const Weigher *weigher, Val first);
-// Sets operands[0] to dS and operands[1] to P, as far as the role wants them. `of_weights` is dP.
+// Sets elements[0] to dS, if `of_weights` gives dP, and elements[1] to P.
 void step_weigh(const Weigher *weigher, Step step, const Val *scores, const Val *of_weights,
-                Val **operands);
+                Val **elements);
+// Either of them, masked, as the operand of a product. `scale` may be NULL.
+Val *step_operand(const Weigher *weigher, Step step, const Val *elements, Val scale);
 
 #endif

@@ -14,11 +14,12 @@ def solve(case, q, k, v, of_output, slope):
     for b, rows, keys in case.sequences():
         own_k, own_v = k[keys].repeat(group, 0), v[keys].repeat(group, 0)
         logits = case.logits(b, q[rows], own_k)
-        exponentials = np.exp(logits)
+        exponentials = np.exp(logits - logits.max(-1, keepdims=True, initial=-1e300))
         weights = exponentials / np.maximum(exponentials.sum(-1, keepdims=True), 1e-300)
         of_weights = of_output[rows] @ own_v.swapaxes(1, 2)
         of_logits = weights * (of_weights - (weights * of_weights).sum(-1, keepdims=True))
-        of_scores = of_logits * slope(np.where(weights > 0, logits, 0)) * case.dim**-0.5
+        of_scores = of_logits * slope(np.where(weights > 0, logits, 0))
+        of_scores *= case.scale or case.dim**-0.5
         dq[rows] = of_scores @ own_k
         for total, left, right in ((dk, of_scores, q), (dv, weights, of_output)):
             by_head = left.swapaxes(1, 2) @ right[rows]
