@@ -36,6 +36,6 @@ def workspace_bytes(length):
     return json.loads(plan)["functions"][0]["workspace_bytes"]
 
 
-# For each row: dQ in f32, O in f16, the log-sum-exp and dO . O.
+# For each row: dQ in f32, O in f16, the maximum and the sum, and dO . O.
 for length in (16384, 32768):
-    assert workspace_bytes(length) == 32 * length * (128 * 4 + 128 * 2 + 4 + 4)
+    assert workspace_bytes(length) == 32 * length * (128 * 4 + 128 * 2 + 8 + 4)

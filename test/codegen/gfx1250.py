@@ -55,9 +55,9 @@ pattern = r"(\d+) vector and (\d+) scalar registers, (\d+) spilled, (\d+) bytes 
 assert re.findall(pattern, explained) == recorded, explained
 
 # A loop of more than 128 KiB needs long jumps, and the chip's s_add_pc_i64 is broken.
-chain = "".join(f"%x{n + 1} = attn.erf %x{n}\n" for n in range(24))
-shape = "f16", 1, 256, 256, 64
-program = Program(attention(*shape, f"(%x0) {{\n{chain}attn.yield %x24\n}}"), "gfx1250")
+chain = "".join(f"%x{n + 1} = attn.erf %x{n}\n" for n in range(300))
+shape = "f16", 1, 72, 64, 64
+program = Program(attention(*shape, f"(%x0) {{\n{chain}attn.yield %x300\n}}"), "gfx1250")
 code = dump("llvm-objdump", "-d", program)
 assert "s_set_pc_i64" in code and "s_add_pc_i64" not in code
-check(program, *shape, lambda x: reduce(lambda x, _: np.vectorize(math.erf)(x), range(24), x))
+check(program, *shape, lambda x: reduce(lambda x, _: np.vectorize(math.erf)(x), range(300), x))
