@@ -1,9 +1,9 @@
 // The public entry points of code generation.
 #include "codegen/backend.h"
-#include "codegen/schedule.h"
+#include "codegen/schedule/forward.h"
+#include "codegen/targets/targets.h"
 #include "passes/passes.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct Request {
@@ -19,8 +19,8 @@ static bool read_request(Compilation *compilation, const Request *request) {
   Context *context = request->module->context;
   AttnCompileOptions *options = &compilation->options;
   if (!read_options(context, "AttnCompileOptions", options, sizeof *options, request->options) ||
-      !target_parse(context, compilation->arena, options->target ? options->target : "gfx942",
-                    &compilation->id))
+      !target_parse(context, compilation->arena,
+                    options->target ? options->target : default_target_name(), &compilation->id))
     return false;
   if ((unsigned)request->emit > ATTN_EMIT_EXPLAIN)
     return report_error(context, (Location){0}, "unknown kind of output %d", (int)request->emit);
@@ -47,82 +47,6 @@ static void warn_of_other_chips(const Module *module, const Target *target) {
                      "this was written for %s, but is being compiled for %s", arch.chip,
                      target->name);
   }
-}
-
-// The module's kernels, as far as they read options.
-typedef struct Kernels {
-  VECTOR(const Forward *) forwards;
-  bool has_split, has_gradient;
-} Kernels;
-
-static Kernels list_kernels(const Compilation *compilation) {
-  Kernels kernels = {0};
-  for (size_t p = 0; p < compilation->programs.count; p++) {
-    const Program *program = compilation->programs.items[p];
-    for (size_t n = 0; n < program->launches.count; n++) {
-      const Launch *launch = &program->launches.items[n];
-      if (launch->emit == emit_forward)
-        PUSH(compilation->arena, kernels.forwards, launch->details);
-      kernels.has_split |= launch->emit == emit_merge;
-      kernels.has_gradient |= launch->op->kind == OP_ATTENTION_GRAD;
-    }
-  }
-  return kernels;
-}
-
-#define REPORT_IGNORED(options, field, part, reason)                                               \
-  (options)->on_ignored(&(AttnIgnoredOption){offsetof(AttnCompileOptions, field), part, reason},   \
-                        (options)->user)
-
-// A comma precedes each choice, as in ",waves=4,tile=32".
-static const char *schedule_in_use(const Compilation *compilation, const Forward *forward) {
-  Schedule schedule = forward->schedule;
-  if (schedule.stages != 2 || compilation->target->direct_load_bytes < CHUNK_BYTES)
-    schedule.direct = 0;
-  Text text = {.arena = compilation->arena};
-  text_format(&text, ",");
-  schedule_print(&text, &schedule);
-  return text.data;
-}
-
-// The text is known to be valid, and there is a forward kernel.
-static void report_ignored_schedule(const Compilation *compilation, const Kernels *kernels) {
-  Arena *arena = compilation->arena;
-  for (const char *text = compilation->options.schedule; text && *text;) {
-    int length = (int)strcspn(text, "=");
-    const char *key = arena_format(arena, ",%.*s=", length, text);
-    char *end;
-    long wanted = strtol(text + length + 1, &end, 10), value = -1;
-    for (size_t n = 0; n < kernels->forwards.count && value != wanted; n++) {
-      const char *used = strstr(schedule_in_use(compilation, kernels->forwards.items[n]), key);
-      value = strtol(used + strlen(key), NULL, 10);
-    }
-    if (value != wanted)
-      REPORT_IGNORED(&compilation->options, schedule, arena_format(arena, "%s%ld", key + 1, wanted),
-                     arena_format(arena, "the kernel uses %s%ld", key + 1, value));
-    text = end + (*end == ',');
-  }
-}
-
-static void report_ignored_options(const Compilation *compilation) {
-  static const char no_forward[] = "there is no forward attention kernel";
-  const AttnCompileOptions *options = &compilation->options;
-  const Kernels kernels = list_kernels(compilation);
-  bool has_forward = kernels.forwards.count > 0;
-  if (options->num_cu && (!has_forward || options->split_kv))
-    REPORT_IGNORED(options, num_cu, NULL,
-                   has_forward ? "it decides the number of key splits, and that is given"
-                               : no_forward);
-  if (options->deterministic && !kernels.has_gradient)
-    REPORT_IGNORED(options, deterministic, NULL, "there is no gradient");
-  if (options->split_kv > 1 && !kernels.has_split)
-    REPORT_IGNORED(options, split_kv, NULL,
-                   has_forward ? "keys are not split where a finite fill may hide a whole row"
-                               : no_forward);
-  if (has_forward)
-    report_ignored_schedule(compilation, &kernels);
-  else if (options->schedule && *options->schedule)
-    REPORT_IGNORED(options, schedule, NULL, no_forward);
 }
 
 static bool produce(const Compilation *compilation, AttnEmit emit, Text *output) {

@@ -1,7 +1,7 @@
 // The report behind --explain.
 #include "codegen/backend.h"
 
-#include "codegen/backward/backward.h"
+#include "codegen/schedule/backward.h"
 #include "passes/bounds.h"
 
 #include <inttypes.h>
@@ -108,11 +108,11 @@ static void describe_launch(Text *text, const Target *target, const Launch *laun
               launch->threads, vectors, resources->scalar_registers, resources->spilled_registers,
               lds,
               target_waves_per_simd(target, vectors, lds, launch->threads / target->wave_size));
-  if (launch->emit == emit_dqdkdv)
-    backward_explain(text, launch->details);
-  if (launch->emit != emit_forward)
+  if (launch->kind == KERNEL_DQDKDV)
+    backward_explain(text, launch->backward);
+  if (launch->kind != KERNEL_FORWARD)
     return;
-  const Forward *forward = launch->details;
+  const Forward *forward = launch->forward;
   text_format(text, "    %s schedule: ", forward->is_decode ? "decode" : "prefill");
   schedule_print(text, &forward->schedule);
   if (forward->partial_out)
@@ -132,8 +132,8 @@ static void describe_op(Text *text, const Program *program, const Launch *launch
   text_format(text, "\n");
   if (op_has_scores(op))
     attention_explain(text, program->function, op);
-  if (launch->emit == emit_forward)
-    draw_tiles(text, program, launch->details);
+  if (launch->kind == KERNEL_FORWARD)
+    draw_tiles(text, program, launch->forward);
 }
 
 void explain(Text *text, const Compilation *compilation, const Resources *resources) {

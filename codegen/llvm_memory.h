@@ -3,7 +3,7 @@
 #ifndef ATTN_CODEGEN_LLVM_MEMORY_H
 #define ATTN_CODEGEN_LLVM_MEMORY_H
 
-#include "codegen/program.h"
+#include "codegen/schedule/program.h"
 
 #include <llvm-c/Core.h>
 

@@ -1,0 +1,82 @@
+// A kernel's function, its arguments, and the memory behind them.
+#include "codegen/emit/vendor.h"
+
+#include <string.h>
+
+enum { BUFFER_ALIGNMENT = 16 };
+
+void kernel_set_attribute(Kernel *k, const char *name, const char *value) {
+  LLVMAddAttributeAtIndex(
+      k->function, LLVMAttributeFunctionIndex,
+      LLVMCreateStringAttribute(k->context, name, strlen(name), value, strlen(value)));
+}
+
+static int pointer_count(const Program *program) {
+  const Block *body = &program->function->body;
+  return (int)(body->arguments.count + body->results.count) + (program->workspace.count > 0);
+}
+
+static LLVMTypeRef kernel_type(Kernel *k) {
+  const Function *function = k->program->function;
+  int pointers = pointer_count(k->program), count = pointers + (int)function->sizes.count;
+  LLVMTypeRef *types = NEW(k->arena, LLVMTypeRef, count);
+  for (int n = 0; n < count; n++)
+    types[n] = n < pointers ? LLVMPointerTypeInContext(k->context, SPACE_GLOBAL)
+               : function->sizes.items[n - pointers].is_stride ? k->i64
+                                                               : k->i32;
+  return LLVMFunctionType(k->none, types, count, false);
+}
+
+void kernel_begin(Kernel *k, const Launch *launch) {
+  k->function = LLVMAddFunction(k->module, launch->name, kernel_type(k));
+  k->vendor->begin_kernel(k, launch);
+  LLVMPositionBuilderAtEnd(k->builder, LLVMAppendBasicBlockInContext(k->context, k->function, ""));
+  memset((void *)k->indices, 0, sizeof k->indices);
+  k->indices[INDEX_THREAD] = k->vendor->thread_id(k);
+  k->indices[INDEX_LANE] = both(k, k->indices[INDEX_THREAD], int32(k, k->target->wave_size - 1));
+  k->indices[INDEX_WORKGROUP] = k->vendor->workgroup_id(k);
+}
+
+Val kernel_size(Kernel *k, int number) {
+  return LLVMGetParam(k->function, pointer_count(k->program) + number);
+}
+
+Val kernel_global(Kernel *k, const void *bytes, size_t size) {
+  Val contents = LLVMConstStringInContext2(k->context, bytes, size, true);
+  Val global = LLVMAddGlobalInAddressSpace(k->module, LLVMTypeOf(contents), "", SPACE_GLOBAL);
+  LLVMSetInitializer(global, contents);
+  LLVMSetGlobalConstant(global, true);
+  LLVMSetLinkage(global, LLVMPrivateLinkage);
+  LLVMSetAlignment(global, BUFFER_ALIGNMENT);
+  return global;
+}
+
+static Val constant_buffer(Kernel *k, const Op *op) {
+  Val global = table_find(k->constants, (const void *)&op, sizeof op);
+  if (global)
+    return global;
+  const Type *type = op->results->type;
+  size_t bytes = element_info[type->element].bytes;
+  if (op->attr.constant.data) {
+    global = kernel_global(k, op->attr.constant.data,
+                           bytes * type_element_count(k->exprs, type)->number);
+  } else {
+    uint64_t splat = 0;
+    scalar_store(type->element, &splat, 0, op->attr.constant.splat);
+    global = kernel_global(k, &splat, bytes);
+  }
+  *table_slot(k->constants, (const void *)&op, sizeof op) = global;
+  return global;
+}
+
+Val kernel_buffer(Kernel *k, const Storage *storage) {
+  size_t inputs = k->program->function->body.arguments.count;
+  switch (storage->home) {
+  case HOME_INPUT: return LLVMGetParam(k->function, storage->position);
+  case HOME_OUTPUT: return LLVMGetParam(k->function, inputs + storage->position);
+  case HOME_CONSTANT: return constant_buffer(k, storage->constant);
+  default:
+    return byte_address(k, LLVMGetParam(k->function, pointer_count(k->program) - 1),
+                        emit_expr(k, storage->start));
+  }
+}

@@ -1,0 +1,143 @@
+// The scalar ops of a region.
+#include "codegen/emit/emit.h"
+
+#include <string.h>
+
+static Val saturate_to_integer(Kernel *k, Val x, LLVMTypeRef type) {
+  static const char name[] = "llvm.fptosi.sat";
+  LLVMTypeRef types[] = {type, LLVMTypeOf(x)};
+  Val function =
+      LLVMGetIntrinsicDeclaration(k->module, LLVMLookupIntrinsicID(name, strlen(name)), types, 2);
+  return LLVMBuildCall2(k->builder, LLVMGlobalGetValueType(function), function, &x, 1, "");
+}
+
+static Val emit_cast(Kernel *k, Element from, Element to, Val x) {
+  LLVMTypeRef type = register_type(k, to);
+  if (to == ELEMENT_I1)
+    return negation(k, equal(k, x, LLVMConstNull(LLVMTypeOf(x))));
+  if (!element_info[to].is_float)
+    return element_info[from].is_float ? saturate_to_integer(k, x, type) : resize(k, x, type);
+  if (element_info[from].is_float)
+    x = LLVMBuildFPCast(k->builder, x, type, "");
+  else
+    x = LLVMBuildSIToFP(k->builder, from == ELEMENT_I64 ? x : resize(k, x, k->i32), type, "");
+  return from_bits(k, to, to_bits(k, to, x));
+}
+
+static Val emit_comparison(Kernel *k, OpKind kind, Element element, Val a, Val b) {
+  static const struct {
+    LLVMIntPredicate on_integers;
+    LLVMRealPredicate on_floats;
+  } predicates[OP_COUNT] = {
+      [OP_EQ] = {LLVMIntEQ, LLVMRealOEQ},  [OP_NE] = {LLVMIntNE, LLVMRealUNE},
+      [OP_LT] = {LLVMIntSLT, LLVMRealOLT}, [OP_LE] = {LLVMIntSLE, LLVMRealOLE},
+      [OP_GT] = {LLVMIntSGT, LLVMRealOGT}, [OP_GE] = {LLVMIntSGE, LLVMRealOGE},
+  };
+  if (element_info[element].is_float)
+    return LLVMBuildFCmp(k->builder, predicates[kind].on_floats, a, b, "");
+  return LLVMBuildICmp(k->builder, predicates[kind].on_integers, a, b, "");
+}
+
+// LLVM leaves x / 0 and the lowest integer over -1 undefined.
+static Val divide_integers(Kernel *k, Val a, Val b) {
+  Val is_zero = equal(k, b, int_like(b, 0)), is_minus_one = equal(k, b, int_like(b, -1));
+  Val is_special = either(k, is_zero, is_minus_one);
+  Val usual = LLVMBuildSDiv(k->builder, a, choose(k, is_special, int_like(b, 1), b), "");
+  return choose(k, is_special, mul(k, a, b), usual);
+}
+
+static Val shift(Kernel *k, LLVMOpcode opcode, Val a, Val b) {
+  Val count = both(k, b, int_like(b, LLVMGetIntTypeWidth(LLVMTypeOf(a)) - 1));
+  return LLVMBuildBinOp(k->builder, opcode, a, count, "");
+}
+
+static Val on_integers(Kernel *k, OpKind kind, Val a, Val b) {
+  Val no = LLVMConstNull(k->i1);
+  bool is_truth = LLVMTypeOf(a) == k->i1;
+  switch (kind) {
+  case OP_NEG: return sub(k, int_like(a, 0), a);
+  case OP_ABS: return call_overloaded(k, "llvm.abs", VALS(a, no));
+  case OP_NOT: return negation(k, a);
+  case OP_CLZ: return call_overloaded(k, "llvm.ctlz", VALS(a, no));
+  case OP_DIV: return divide_integers(k, a, b);
+  case OP_MIN: return is_truth ? both(k, a, b) : minimum(k, a, b);
+  case OP_MAX: return is_truth ? either(k, a, b) : maximum(k, a, b);
+  case OP_AND: return both(k, a, b);
+  case OP_OR: return either(k, a, b);
+  case OP_XOR: return LLVMBuildXor(k->builder, a, b, "");
+  case OP_SHL: return shift(k, LLVMShl, a, b);
+  case OP_SHR: return shift(k, LLVMAShr, a, b);
+  default: return shift(k, LLVMLShr, a, b);
+  }
+}
+
+static Val on_floats(Kernel *k, OpKind kind, Val a, Val b) {
+  static const char *const intrinsics[OP_COUNT] = {
+      [OP_ABS] = "llvm.fabs",    [OP_SQRT] = "llvm.sqrt",       [OP_FLOOR] = "llvm.floor",
+      [OP_CEIL] = "llvm.ceil",   [OP_ROUND] = "llvm.roundeven", [OP_MIN] = "llvm.minimum",
+      [OP_MAX] = "llvm.maximum",
+  };
+  if (intrinsics[kind])
+    return call_overloaded(k, intrinsics[kind], (Val[]){a, b}, op_info[kind].operand_count);
+  if (kind == OP_NEG)
+    return negation(k, a);
+  if (kind == OP_DIV)
+    return quotient(k, a, b);
+  Val x = LLVMBuildFPCast(k->builder, a, k->f32, "");
+  Val y = b ? LLVMBuildFPCast(k->builder, b, k->f32, "") : NULL;
+  return LLVMBuildFPCast(k->builder, emit_math(k, kind, x, y), LLVMTypeOf(a), "");
+}
+
+Val emit_elementwise(Kernel *k, OpKind kind, Element element, Val a, Val b) {
+  if (op_info[kind].op_class == CLASS_COMPARISON)
+    return emit_comparison(k, kind, element, a, b);
+  switch (kind) {
+  case OP_ADD: return add(k, a, b);
+  case OP_SUB: return sub(k, a, b);
+  case OP_MUL: return mul(k, a, b);
+  default:
+    return element_info[element].is_float ? on_floats(k, kind, a, b) : on_integers(k, kind, a, b);
+  }
+}
+
+int scalar_op_cost(const Op *op) {
+  switch (op->kind) {
+  case OP_ERF:
+  case OP_POW: return 24;
+  case OP_EXP:
+  case OP_LOG:
+  case OP_TANH:
+  case OP_SQRT:
+  case OP_SIN:
+  case OP_COS:
+  case OP_DIV: return 12;
+  case OP_LOAD:
+  case OP_INDEX:
+  case OP_MASK: return 4;
+  default: return 1;
+  }
+}
+
+Val emit_scalar_op(Kernel *k, const Op *op) {
+  Element element = op->results->type->element;
+  Val x[3] = {0};
+  for (int n = 0; n < op_info[op->kind].operand_count; n++)
+    x[n] = k->values[op->operands[n]->id];
+  switch (op->kind) {
+  case OP_CONSTANT: {
+    Constant constant = op->attr.constant;
+    return scalar_constant(k, element,
+                           constant.data ? scalar_load(element, constant.data, 0) : constant.splat);
+  }
+  case OP_INDEX: {
+    const Expr *e = op->attr.expr;
+    return resize(k, element == ELEMENT_I64 ? emit_expr(k, e) : emit_expr32(k, e),
+                  register_type(k, element));
+  }
+  case OP_LOAD:
+    return load_element(k, k->program->storage[op->attr.load.tensor->id], op->attr.load.indices);
+  case OP_CAST: return emit_cast(k, op->operands[0]->type->element, element, x[0]);
+  case OP_SELECT: return choose(k, x[0], x[1], x[2]);
+  default: return emit_elementwise(k, op->kind, op->operands[0]->type->element, x[0], x[1]);
+  }
+}

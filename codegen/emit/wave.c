@@ -1,0 +1,38 @@
+// What the lanes of a wave, and the waves of a workgroup, do together.
+#include "codegen/emit/vendor.h"
+
+Val lanes_where(Kernel *k, Val condition) {
+  return k->vendor->lanes_where(k, condition);
+}
+
+Val in_any_lane(Kernel *k, Val condition) {
+  Val lanes = lanes_where(k, condition);
+  return LLVMBuildICmp(k->builder, LLVMIntNE, lanes, int_like(lanes, 0), "");
+}
+
+Val from_first_lane(Kernel *k, Val value) {
+  return k->vendor->from_first_lane(k, value);
+}
+
+Val from_lane(Kernel *k, Val value, int lane) {
+  return k->vendor->from_lane(k, value, lane);
+}
+
+Val from_lane_xor(Kernel *k, Val value, int distance) {
+  return reinterpret(k, k->vendor->from_lane_xor(k, reinterpret(k, value, k->i32), distance),
+                     LLVMTypeOf(value));
+}
+
+Val across_lanes(Kernel *k, Val value, Combine *combine, int first, int end) {
+  for (int distance = first; distance < end; distance *= 2)
+    value = combine(k, value, from_lane_xor(k, value, distance));
+  return value;
+}
+
+void barrier(Kernel *k) {
+  k->vendor->barrier(k);
+}
+
+void keep_order(Kernel *k) {
+  k->vendor->keep_order(k);
+}

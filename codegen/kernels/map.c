@@ -1,0 +1,79 @@
+// Plain kernels: a thread, or for some reductions a wave, works out one element at a time.
+#include "codegen/kernels/kernels.h"
+
+#include <math.h>
+
+static Val emit_region(Kernel *k, const Block *region, Element element) {
+  for (size_t n = 0; n < region->arguments.count; n++)
+    k->values[region->arguments.items[n]->id] = resize(k, k->indices[n], k->i64);
+  int counted = 0;
+  for (size_t n = 0; n < region->ops.count; n++) {
+    const Op *op = region->ops.items[n];
+    limit_block(k, &counted, scalar_op_cost(op));
+    k->values[op->results->id] = emit_scalar_op(k, op);
+  }
+  Val value = k->values[region->results.items[0]->id];
+  if (element_info[element].is_float)
+    return LLVMBuildFPCast(k->builder, value, register_type(k, element), "");
+  return resize(k, value, register_type(k, element));
+}
+
+static Scalar identity(Reduction reduction, Element element) {
+  bool is_float = element_info[element].is_float;
+  switch (reduction) {
+  case REDUCE_MIN: return is_float ? (Scalar){.f = INFINITY} : (Scalar){.i = element_max(element)};
+  case REDUCE_MAX: return is_float ? (Scalar){.f = -INFINITY} : (Scalar){.i = element_min(element)};
+  case REDUCE_PRODUCT: return is_float ? (Scalar){.f = 1} : (Scalar){.i = 1};
+  default: return (Scalar){0};
+  }
+}
+
+static Val emit_reduction(Kernel *k, const Op *op, int lanes) {
+  static const OpKind combiners[] = {[REDUCE_SUM] = OP_ADD,
+                                     [REDUCE_PRODUCT] = OP_MUL,
+                                     [REDUCE_MIN] = OP_MIN,
+                                     [REDUCE_MAX] = OP_MAX};
+  const Type *type = op->results->type;
+  OpKind combiner = combiners[op->attr.map.reduction];
+  Val total = variable(
+      k, scalar_constant(k, type->element, identity(op->attr.map.reduction, type->element)));
+  Loop loop = begin_loop(k, lanes > 1 ? k->indices[INDEX_LANE] : int32(k, 0),
+                         emit_expr(k, op->attr.map.extent), int32(k, lanes));
+  k->indices[type->rank] = loop.counter;
+  Val term = emit_region(k, op->region, type->element);
+  set(k, total, emit_elementwise(k, combiner, type->element, get(k, total), term));
+  end_loop(k, loop);
+  Val value = get(k, total);
+  bool is_float = element_info[type->element].is_float;
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    Val other = from_lane_xor(k, is_float ? value : resize(k, value, k->i32), distance);
+    value = emit_elementwise(k, combiner, type->element, value,
+                             is_float ? other : resize(k, other, LLVMTypeOf(value)));
+  }
+  return value;
+}
+
+void emit_map(Kernel *k, const Launch *launch) {
+  const Op *op = launch->op;
+  const Type *type = op->results->type;
+  int lanes = launch->lanes_per_element, per_workgroup = launch->threads / lanes;
+  Val own = quotient(k, k->indices[INDEX_THREAD], int32(k, lanes));
+  Val first = add(k, times(k, k->indices[INDEX_WORKGROUP], per_workgroup),
+                  lanes > 1 ? from_first_lane(k, own) : own);
+  Loop loop = begin_loop(k, first, emit_expr(k, type_element_count(k->exprs, type)),
+                         times(k, emit_expr32(k, launch->grid), per_workgroup));
+  Val rest = loop.counter;
+  for (int axis = type->rank - 1; axis >= 0; axis--) {
+    Val dim = emit_expr(k, type->dims[axis]);
+    k->indices[axis] = axis ? modulo(k, rest, dim) : rest;
+    rest = quotient(k, rest, dim);
+  }
+  Val value = op->attr.map.reduction ? emit_reduction(k, op, lanes)
+                                     : emit_region(k, op->region, type->element);
+  Val lane = both(k, k->indices[INDEX_LANE], int32(k, lanes - 1));
+  Branch writer = begin_if(k, equal(k, lane, int32(k, 0)));
+  const Storage *result = k->program->storage[op->results->id];
+  store_element(k, result, result->offset, value);
+  end_if(k, writer);
+  end_loop(k, loop);
+}

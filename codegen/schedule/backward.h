@@ -1,0 +1,58 @@
+// The kernels of an attention's gradient, in Composable Kernel's three stages:
+//   OGradDotO  each row's mean, dO . O; it also clears what the next stage adds to
+//   DqDkDv     with P = exp(logit - LSE) and dS = P * (dO V^T - mean) * d logit / d score:
+//              dV = P^T dO, dK = dS^T Q, and in f32, dQ = dS K
+//   ConvertDQ  rounds dQ to its type
+#ifndef ATTN_CODEGEN_SCHEDULE_BACKWARD_H
+#define ATTN_CODEGEN_SCHEDULE_BACKWARD_H
+
+#include "codegen/schedule/forward.h"
+
+enum { BACKWARD_THREADS = 256, MAX_ROLES = 3 };
+
+// What some workgroups of DqDkDv do. Each owns a block of one side's tokens, a lane to each, and
+// walks the other side's in steps. The two sides are alike but for where the softmax runs.
+typedef struct Role {
+  int side;                       // ATTENTION_K or ATTENTION_Q
+  bool wants[2];                  // dK and dV; or dQ alone
+  bool adds_to_dq;                // owning keys, with atomics
+  const Expr *head_sets, *blocks; // as in Forward
+} Role;
+
+// Whether the role needs S, or dP. dV alone needs no dP.
+static inline bool role_multiplies(const Role *role, int pair) {
+  return pair == 0 || role->wants[0];
+}
+
+typedef struct Backward {
+  const Problem *problem;
+  Fragments fragments;
+  int rows, step; // tokens that a workgroup owns, and that it takes at a time
+  int role_count;
+  Role roles[MAX_ROLES];
+  const Storage *gradient, *output;
+  const Storage *totals; // of each row: the log-sum-exp, or else a peak and the sum under it
+  const Storage *means, *query_sums;
+  const Storage *magnitudes; // of each row, the largest in dO; NULL unless subnormals.h applies
+  const Storage *results[MAX_OP_RESULTS];
+} Backward;
+
+// Byte offsets. A tile that the role does not use takes no room.
+typedef struct RoleLds {
+  int by_columns[2], by_tokens[2], statistics, exchange, votes, bytes;
+} RoleLds;
+
+enum { STATISTIC_PEAK, STATISTIC_MEAN, STATISTIC_OFFSET, STATISTIC_COUNT };
+
+static inline bool keeps_sums(const Backward *backward) {
+  return expr_equals(backward->totals->type->dims[AXIS_COLUMN], 2);
+}
+
+RoleLds role_lds(const Target *target, const Backward *backward, const Role *role);
+
+void backward_explain(Text *text, const Backward *backward);
+
+// OGradDotO and ConvertDQ give a wave this many rows.
+enum { ROWS_PER_WAVE = 8 };
+
+#endif

@@ -1,0 +1,241 @@
+// Chooses the forward kernels of an attention.
+#include "codegen/schedule/forward.h"
+
+#include <math.h>
+
+enum {
+  DECODE_ROWS = 64,   // up to here, memory is the limit
+  TILE_BYTES = 32768, // of K and V together
+  MIN_PREFILL_SPLIT_KEYS = 1024,
+  MAX_AUTO_SPLITS = 256, // past this the merge costs more than the split gains
+};
+
+static int bytes_per_key(const Forward *forward) {
+  const Fragments *fragments = &forward->fragments;
+  return (padded_depth(fragments, forward->problem->head_dim) +
+          padded_rows(fragments, forward->problem->value_dim)) *
+         fragments->element_bytes;
+}
+
+int forward_lds_bytes(const Forward *forward) {
+  return forward->schedule.stages * forward->schedule.tile_keys * bytes_per_key(forward);
+}
+
+static void use_matrix(const Target *target, Forward *forward) {
+  const Problem *problem = forward->problem;
+  int size = problem->matrix_size ? problem->matrix_size : forward->schedule.matrix_size;
+  const Matrix *matrix = target_matrix(target, problem->element, size);
+  forward->schedule.matrix_size = matrix->size;
+  forward->fragments = fragments_of(target, matrix);
+}
+
+static void choose_tile(Forward *forward, int most_keys, int most_bytes) {
+  Schedule *s = &forward->schedule;
+  s->tile_keys = most_keys;
+  while (s->tile_keys > 16 && (s->tile_keys * bytes_per_key(forward) > most_bytes ||
+                               s->tile_keys / 2 >= forward->problem->keys->max))
+    s->tile_keys /= 2;
+  s->step_keys = forward->problem->element == ELEMENT_F32 ? 16 : 32;
+}
+
+// Nothing runs beside an f32 product. Elsewhere, a short lead saves registers where waves are many.
+int usual_read_lead(const Target *target, const Problem *problem) {
+  return problem->element == ELEMENT_F32 ? 0 : target->overlaps_matrix ? 4 : 2;
+}
+
+// Small tiles keep memory evenly busy to the end, and few threads keep the loads wide.
+static void choose_for_decode(const Target *target, Forward *forward) {
+  const Problem *problem = forward->problem;
+  Schedule *s = &forward->schedule;
+  s->matrix_size = 16;
+  use_matrix(target, forward);
+  choose_tile(forward, problem->head_dim < 64 ? 64 : 32, TILE_BYTES / 2);
+  s->stages = 2;
+  s->waves = 128 / target->wave_size;
+  // Replicated operands leave few registers to load with, or to read ahead with.
+  bool is_tight = forward->fragments.operand_groups == 1 && problem->head_dim > 64;
+  s->waves *= is_tight ? 2 : 1;
+  if (problem->queries->min * problem->group->min > s->waves * s->matrix_size &&
+      !problem->query_starts)
+    s->waves = DECODE_ROWS / s->matrix_size;
+  s->waves_per_simd = target_waves_per_simd(target, 256, 0, s->waves);
+  s->direct = target->copies_to_lds;
+  s->read_lead = is_tight ? 0 : usual_read_lead(target, problem);
+}
+
+// Several small workgroups on a unit cover one another's barriers, first loads and last stores, so
+// a second stage must not crowd them out.
+static void choose_for_prefill(const Target *target, ExprPool *pool, Forward *forward) {
+  const Problem *problem = forward->problem;
+  Schedule *s = &forward->schedule;
+  int widest = problem_widest_dim(problem);
+  s->matrix_size = widest > 128 ? 16 : 32;
+  use_matrix(target, forward);
+  choose_tile(forward, 64, TILE_BYTES);
+  s->stages = 1;
+  s->waves = 256 / target->wave_size;
+  int row_bytes = widest * forward->fragments.element_bytes;
+  bool is_replicated = forward->fragments.operand_groups == 1;
+  // Without a constant stride, each load has an address of its own.
+  bool has_addresses = storage_stride(pool, problem->k, AXIS_TOKEN)->min < 1 ||
+                       storage_stride(pool, problem->v, AXIS_TOKEN)->min < 1;
+  bool is_tight = is_replicated && row_bytes > 128;
+  int registers = row_bytes > 256 || is_tight                         ? 256
+                  : row_bytes > 128 || is_replicated || has_addresses ? 240
+                                                                      : 168;
+  s->waves_per_simd = target_waves_per_simd(target, registers, 0, s->waves);
+  int room = target->unit_lds_bytes / (s->waves_per_simd * SIMDS_PER_UNIT / s->waves);
+  // Without a skew to feed, a smaller tile costs little and frees registers.
+  if (!target->overlaps_matrix && s->tile_keys > 32 &&
+      (is_tight || 2 * forward_lds_bytes(forward) > room))
+    s->tile_keys /= 2;
+  if (2 * forward_lds_bytes(forward) <= room)
+    s->stages = 2;
+  s->direct = target->copies_to_lds;
+  s->skew = target->overlaps_matrix && problem->element != ELEMENT_F32;
+  s->read_lead = is_tight && has_addresses ? 0 : usual_read_lead(target, problem);
+}
+
+// Brings the choices in line with one another.
+static bool settle(const Compilation *compilation, Forward *forward) {
+  const Target *target = compilation->target;
+  Schedule *s = &forward->schedule;
+  use_matrix(target, forward);
+  int fewest = padded_depth(&forward->fragments, padded_rows(&forward->fragments, 1));
+  // A skewed loop addresses steps at run time, which the swizzle allows only for whole periods.
+  if (s->skew && fewest < 1 << SWIZZLED_ROW_BITS)
+    fewest = 1 << SWIZZLED_ROW_BITS;
+  s->tile_keys = s->tile_keys > fewest ? s->tile_keys : fewest;
+  s->step_keys = s->step_keys > fewest ? s->step_keys : fewest;
+  s->step_keys = s->step_keys < s->tile_keys ? s->step_keys : s->tile_keys;
+  int needed = (s->waves + SIMDS_PER_UNIT - 1) / SIMDS_PER_UNIT;
+  s->waves_per_simd = s->waves_per_simd > needed ? s->waves_per_simd : needed;
+  forward->rows = s->waves * s->matrix_size;
+  if (forward_lds_bytes(forward) > target->lds_bytes)
+    return report_error(compilation->module->context, forward->problem->op->location,
+                        "this schedule needs %d bytes of LDS, and %s has %d",
+                        forward_lds_bytes(forward), target->name, target->lds_bytes);
+  return true;
+}
+
+static void divide_rows(ExprPool *pool, Forward *forward) {
+  const Problem *problem = forward->problem;
+  // Heads with bounds of their own would keep each other from skipping tiles, and dropout's draws
+  // are shared only within a head.
+  bool packs = forward->is_decode || (!bounds_read(&problem->visible, SCORE_HEAD) &&
+                                      !problem->op->attr.attention.dropout);
+  forward->packed_heads = packs ? problem->group : expr_constant(pool, 1);
+  forward->head_sets = packs ? problem->k->type->dims[1] : problem->heads;
+  const Expr *rows = expr_mul(pool, problem->queries, forward->packed_heads);
+  const Expr *block = expr_constant(pool, forward->rows);
+  if (problem->query_starts) {
+    forward->row_blocks = packed_block_count(pool, problem, rows, forward->rows);
+  } else {
+    forward->row_blocks = expr_ceil_div(pool, rows, block);
+    forward->head_sets = expr_mul(pool, forward->head_sets, problem->batch);
+  }
+}
+
+// The kernel uses as many of the splits as its run-time range of keys deserves.
+static const Expr *choose_splits(const Program *program, const Forward *forward) {
+  const Compilation *compilation = program->compilation;
+  const Problem *problem = forward->problem;
+  ExprPool *pool = program->exprs;
+  const Expr *one = expr_constant(pool, 1);
+  // A split sees only its own keys, so it cannot tell that a row has nothing but a finite fill.
+  if (isfinite(problem->weak_fill) && !problem->is_exact) {
+    if (compilation->options.split_kv > 1)
+      report_remark(compilation->module->context, problem->op->location,
+                    "the keys are not split, since a finite fill may hide a whole row");
+    return one;
+  }
+  if (compilation->options.split_kv)
+    return expr_constant(pool, compilation->options.split_kv);
+  const Expr *busy = problem->query_starts ? problem->batch : forward->row_blocks;
+  const Expr *wanted = expr_div(pool, expr_constant(pool, 2LL * compilation->compute_units),
+                                expr_mul(pool, forward->head_sets, busy));
+  int keys_each = forward->is_decode ? MIN_SPLIT_KEYS : MIN_PREFILL_SPLIT_KEYS;
+  const Expr *most = expr_div(pool, problem->keys, expr_constant(pool, keys_each));
+  const Expr *splits =
+      expr_clamp(pool, wanted, one, expr_min(pool, most, expr_constant(pool, MAX_AUTO_SPLITS)));
+  // A prefill's partial results are large, so it pays only for a short chunk against a long cache.
+  bool pays =
+      forward->is_decode || (splits->min >= 3 && problem->queries->max <= problem->keys->min / 8);
+  return pays ? splits : one;
+}
+
+static const Storage *allocate_partial(Program *program, const Forward *forward, const char *name,
+                                       const Expr *splits, int width) {
+  const Expr *const *rows = forward->out->type->dims;
+  const Expr *dims[] = {rows[0], rows[1], rows[2], expr_scale(program->exprs, splits, width)};
+  return program_allocate(program, name, type_get(program->function->module, ELEMENT_F32, 4, dims));
+}
+
+// The kernel is launched where `use` is not negative.
+static bool add_forward(Program *program, Forward start, bool is_decode, const Expr *use) {
+  const Problem *problem = start.problem;
+  const Compilation *compilation = program->compilation;
+  ExprPool *pool = program->exprs;
+  const Op *op = problem->op;
+  if (use->max < 0)
+    return true;
+  Forward *forward = NEW(program->arena, Forward, 1);
+  *forward = start;
+  forward->is_decode = is_decode;
+  if (is_decode)
+    choose_for_decode(compilation->target, forward);
+  else
+    choose_for_prefill(compilation->target, pool, forward);
+  if (!schedule_override(compilation->module->context, compilation->options.schedule,
+                         &forward->schedule) ||
+      !settle(compilation, forward))
+    return false;
+  divide_rows(pool, forward);
+  forward->splits = choose_splits(program, forward);
+  const Expr *none = expr_constant(pool, 0);
+  const Expr *splits = expr_select(pool, use, forward->splits, none);
+  const Expr *blocks = expr_mul(pool, forward->head_sets, forward->row_blocks);
+  program_add_launch(program,
+                     (Launch){.op = op,
+                              .grid = expr_mul(pool, blocks, splits),
+                              .threads = forward->schedule.waves * compilation->target->wave_size,
+                              .waves_per_simd = forward->schedule.waves_per_simd,
+                              .read_lead = forward->schedule.read_lead,
+                              .kind = KERNEL_FORWARD,
+                              .forward = forward});
+  if (expr_equals(forward->splits, 1))
+    return true;
+  forward->partial_width = padded_rows(&forward->fragments, problem->value_dim);
+  forward->partial_out =
+      allocate_partial(program, forward, "split results", splits, forward->partial_width);
+  forward->partial_sum = allocate_partial(program, forward, "split maxima and sums", splits, 2);
+  const Expr *const *dims = forward->out->type->dims;
+  const Expr *waves = expr_scale(pool, expr_mul(pool, expr_mul(pool, dims[0], dims[1]), dims[2]),
+                                 (problem->value_dim + MERGE_COLUMNS - 1) / MERGE_COLUMNS);
+  program_add_launch(program, (Launch){.op = op,
+                                       .grid = expr_select(pool, use, waves, none),
+                                       .threads = compilation->target->wave_size,
+                                       .kind = KERNEL_MERGE,
+                                       .forward = forward});
+  return true;
+}
+
+// With a run-time number of queries both kernels are built, and the plan launches one.
+bool lower_forward(Program *program, const Problem *problem, const Storage *out,
+                   const Storage *lse) {
+  ExprPool *pool = program->exprs;
+  const Forward start = {.problem = problem, .out = out, .lse = lse};
+  const Expr *rows = expr_mul(pool, problem->queries, problem->group);
+  if (problem->query_starts)
+    rows = expr_div(pool, rows, problem->batch);
+  const Expr *room = expr_sub(pool, expr_constant(pool, DECODE_ROWS), rows);
+  return add_forward(program, start, false, expr_sub(pool, expr_constant(pool, -1), room)) &&
+         add_forward(program, start, true, room);
+}
+
+bool lower_attention(Program *program, const Op *op) {
+  Problem *problem = NEW(program->arena, Problem, 1);
+  return problem_describe(program, op, problem) &&
+         lower_forward(program, problem, program->storage[op->results[0].id],
+                       op->result_count > 1 ? program->storage[op->results[1].id] : NULL);
+}

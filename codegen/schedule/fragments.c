@@ -1,0 +1,52 @@
+#include "codegen/schedule/fragments.h"
+
+Fragments fragments_of(const Target *target, const Matrix *matrix) {
+  int bytes = element_info[matrix->element].bytes, groups = target->wave_size / matrix->size;
+  return (Fragments){.matrix = matrix,
+                     .element_bytes = bytes,
+                     .chunk = CHUNK_BYTES / bytes,
+                     .groups = groups,
+                     .operand_groups = matrix->is_replicated ? 1 : groups,
+                     .accumulated = matrix->size / groups};
+}
+
+static int round_up(int length, int unit, int other_unit) {
+  unit = unit > other_unit ? unit : other_unit;
+  return (length + unit - 1) / unit * unit;
+}
+
+int padded_depth(const Fragments *fragments, int length) {
+  return round_up(length, fragments->operand_groups * fragments->chunk,
+                  fragments->operand_groups * fragments->matrix->depth);
+}
+
+int padded_rows(const Fragments *fragments, int length) {
+  return round_up(length, fragments->groups * fragments->chunk, fragments->matrix->size);
+}
+
+int result_position(const Fragments *fragments, int n) {
+  return n / fragments->chunk * fragments->chunk * fragments->groups + n % fragments->chunk;
+}
+
+static const Expr *digit(ExprPool *pool, const Expr *number, int unit, int count) {
+  return expr_mod(pool, expr_div(pool, number, expr_constant(pool, unit)),
+                  expr_constant(pool, count));
+}
+
+const Expr *group_position(ExprPool *pool, const Fragments *fragments, const Expr *thread) {
+  return expr_scale(pool, digit(pool, thread, fragments->matrix->size, fragments->groups),
+                    fragments->chunk);
+}
+
+const Expr *operand_row(ExprPool *pool, const Fragments *fragments, const Expr *m) {
+  // Each bit of m belongs either to the group that receives the row, or to its place in that group.
+  const Expr *row = expr_constant(pool, 0);
+  int run = fragments->matrix->run, groups = fragments->groups;
+  for (int bit = 1; bit < fragments->matrix->size; bit *= 2) {
+    int weight = bit < run            ? result_position(fragments, bit)
+                 : bit < run * groups ? bit / run * fragments->chunk
+                                      : result_position(fragments, bit / groups);
+    row = expr_add(pool, row, expr_scale(pool, digit(pool, m, bit, 2), weight));
+  }
+  return row;
+}

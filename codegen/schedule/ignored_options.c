@@ -1,0 +1,81 @@
+// Tells the host of the options that no kernel has used.
+#include "codegen/schedule/forward.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// The module's kernels, as far as they read options.
+typedef struct Kernels {
+  VECTOR(const Forward *) forwards;
+  bool has_split, has_gradient;
+} Kernels;
+
+static Kernels list_kernels(const Compilation *compilation) {
+  Kernels kernels = {0};
+  for (size_t p = 0; p < compilation->programs.count; p++) {
+    const Program *program = compilation->programs.items[p];
+    for (size_t n = 0; n < program->launches.count; n++) {
+      const Launch *launch = &program->launches.items[n];
+      if (launch->kind == KERNEL_FORWARD)
+        PUSH(compilation->arena, kernels.forwards, launch->forward);
+      kernels.has_split |= launch->kind == KERNEL_MERGE;
+      kernels.has_gradient |= launch->op->kind == OP_ATTENTION_GRAD;
+    }
+  }
+  return kernels;
+}
+
+#define REPORT_IGNORED(options, field, part, reason)                                               \
+  (options)->on_ignored(&(AttnIgnoredOption){offsetof(AttnCompileOptions, field), part, reason},   \
+                        (options)->user)
+
+// A comma precedes each choice, as in ",waves=4,tile=32".
+static const char *schedule_in_use(const Compilation *compilation, const Forward *forward) {
+  Schedule schedule = forward->schedule;
+  if (schedule.stages != 2 || !compilation->target->copies_to_lds)
+    schedule.direct = 0;
+  Text text = {.arena = compilation->arena};
+  text_format(&text, ",");
+  schedule_print(&text, &schedule);
+  return text.data;
+}
+
+// The text is known to be valid, and there is a forward kernel.
+static void report_ignored_schedule(const Compilation *compilation, const Kernels *kernels) {
+  Arena *arena = compilation->arena;
+  for (const char *text = compilation->options.schedule; text && *text;) {
+    int length = (int)strcspn(text, "=");
+    const char *key = arena_format(arena, ",%.*s=", length, text);
+    char *end;
+    long wanted = strtol(text + length + 1, &end, 10), value = -1;
+    for (size_t n = 0; n < kernels->forwards.count && value != wanted; n++) {
+      const char *used = strstr(schedule_in_use(compilation, kernels->forwards.items[n]), key);
+      value = strtol(used + strlen(key), NULL, 10);
+    }
+    if (value != wanted)
+      REPORT_IGNORED(&compilation->options, schedule, arena_format(arena, "%s%ld", key + 1, wanted),
+                     arena_format(arena, "the kernel uses %s%ld", key + 1, value));
+    text = end + (*end == ',');
+  }
+}
+
+void report_ignored_options(const Compilation *compilation) {
+  static const char no_forward[] = "there is no forward attention kernel";
+  const AttnCompileOptions *options = &compilation->options;
+  const Kernels kernels = list_kernels(compilation);
+  bool has_forward = kernels.forwards.count > 0;
+  if (options->num_cu && (!has_forward || options->split_kv))
+    REPORT_IGNORED(options, num_cu, NULL,
+                   has_forward ? "it decides the number of key splits, and that is given"
+                               : no_forward);
+  if (options->deterministic && !kernels.has_gradient)
+    REPORT_IGNORED(options, deterministic, NULL, "there is no gradient");
+  if (options->split_kv > 1 && !kernels.has_split)
+    REPORT_IGNORED(options, split_kv, NULL,
+                   has_forward ? "keys are not split where a finite fill may hide a whole row"
+                               : no_forward);
+  if (has_forward)
+    report_ignored_schedule(compilation, &kernels);
+  else if (options->schedule && *options->schedule)
+    REPORT_IGNORED(options, schedule, NULL, no_forward);
+}

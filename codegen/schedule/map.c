@@ -1,0 +1,47 @@
+// Chooses the launch of a plain kernel.
+#include "codegen/schedule/program.h"
+
+enum {
+  MAP_THREADS = 256,
+  MAX_WORKGROUPS = 1 << 20, // beyond this, threads loop
+  FEW_ELEMENTS = 4096,
+};
+
+static bool reads_along(const Program *program, const Op *load, int index) {
+  const Storage *storage = program->storage[load->attr.load.tensor->id];
+  const Expr *offset = storage_offset(program->exprs, storage, load->attr.load.indices);
+  const Expr *slope, *rest;
+  return expr_linear_in(program->exprs, offset, index, &slope, &rest) && slope->min >= -1 &&
+         slope->max <= 1;
+}
+
+// A wave shares a reduction when its loads are then adjacent, or there is little else to do.
+static int lanes_per_element(const Program *program, const Op *op) {
+  const Type *type = op->results->type;
+  int wave_size = program->compilation->target->wave_size;
+  if (!op->attr.map.reduction || op->attr.map.extent->max < wave_size ||
+      element_info[type->element].bits > 32)
+    return 1;
+  if (type_element_count(program->exprs, type)->max <= FEW_ELEMENTS)
+    return wave_size;
+  for (size_t n = 0; n < op->region->ops.count; n++) {
+    const Op *inner = op->region->ops.items[n];
+    if (inner->kind == OP_LOAD && !reads_along(program, inner, type->rank))
+      return 1;
+  }
+  return wave_size;
+}
+
+void lower_map(Program *program, const Op *op) {
+  ExprPool *pool = program->exprs;
+  int lanes = lanes_per_element(program, op);
+  const Expr *per_workgroup = expr_constant(pool, MAP_THREADS / lanes);
+  const Expr *grid =
+      expr_ceil_div(pool, type_element_count(pool, op->results->type), per_workgroup);
+  program_add_launch(program,
+                     (Launch){.op = op,
+                              .grid = expr_min(pool, grid, expr_constant(pool, MAX_WORKGROUPS)),
+                              .threads = MAP_THREADS,
+                              .kind = KERNEL_MAP,
+                              .lanes_per_element = lanes});
+}

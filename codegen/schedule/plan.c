@@ -1,0 +1,232 @@
+// Writes the launch plan as JSON. docs/plan.md describes it.
+#include "codegen/schedule/program.h"
+
+#include "passes/bounds.h"
+#include "runtime/plan.h"
+
+#include <inttypes.h>
+
+static const char *separator(size_t position) {
+  return position ? ", " : "";
+}
+
+static void write_string(Text *text, const char *string) {
+  text_format(text, "\"");
+  for (; *string; string++)
+    if ((unsigned char)*string < ' ')
+      text_format(text, "\\u%04x", (unsigned)*string);
+    else
+      text_format(text, *string == '"' || *string == '\\' ? "\\%c" : "%c", *string);
+  text_format(text, "\"");
+}
+
+static void name_size(void *data, Text *text, const Expr *size) {
+  (void)data;
+  text_format(text, "s%" PRId64, size->number);
+}
+
+static void write_formula(Text *text, const char *before, const Expr *formula) {
+  const char *quote = expr_is_constant(formula) ? "" : "\"";
+  text_format(text, "%s%s", before, quote);
+  expr_print(text, formula, name_size, NULL);
+  text_format(text, "%s", quote);
+}
+
+static void write_formulas(Text *text, const char *name, const Expr *const *formulas, int count) {
+  text_format(text, ", \"%s\": [", name);
+  for (int k = 0; k < count; k++)
+    write_formula(text, separator(k), formulas[k]);
+  text_format(text, "]");
+}
+
+static void write_type(Text *text, const Type *type, const Expr *const *strides) {
+  text_format(text, "\"type\": \"%s\"", element_info[type->element].name);
+  write_formulas(text, "shape", type->dims, type->rank);
+  if (strides)
+    write_formulas(text, "strides", strides, type->rank);
+}
+
+// Starts entry number `position` of a list that has a line for each.
+static void open_entry(Text *text, size_t position) {
+  text_format(text, "%s\n    {", position ? "," : "");
+}
+
+// What an integer input is used as, so that a tool can make up sensible values.
+typedef struct Holds {
+  const char *kind;
+  const Expr *limit;
+} Holds;
+
+typedef struct HoldsSearch {
+  Holds *inputs;
+  Holds found;
+} HoldsSearch;
+
+static void note_tensor(const HoldsSearch *search, const Value *tensor) {
+  if (!tensor->op && !search->inputs[tensor->position].kind &&
+      element_info[tensor->type->element].bits >= 32)
+    search->inputs[tensor->position] = search->found;
+}
+
+static void note_load(void *data, const Expr *node) {
+  if (node->kind == EXPR_LOAD)
+    note_tensor(data, node->tensor);
+}
+
+static void note_indices(Holds *inputs, const Type *indexed, const Expr *const *indices) {
+  for (int axis = 0; axis < indexed->rank; axis++)
+    expr_visit(indices[axis], note_load, &(HoldsSearch){inputs, {"index", indexed->dims[axis]}});
+}
+
+static void note_attention(Holds *inputs, const Op *op) {
+  const Expr *keys = op->operands[ATTENTION_K]->type->dims[2];
+  const int starts[] = {op->attr.attention.query_starts, op->attr.attention.key_starts};
+  for (int side = ATTENTION_Q; side <= ATTENTION_K; side++)
+    if (starts[side])
+      note_tensor(&(HoldsSearch){inputs, {"starts", op->operands[side]->type->dims[2]}},
+                  op->operands[starts[side]]);
+  HoldsSearch search = {inputs, {"length", keys}};
+  SequenceLength lengths[MAX_SEQUENCE_LENGTHS];
+  for (int k = attention_lengths(op, lengths, MAX_SEQUENCE_LENGTHS); k-- > 0;)
+    note_tensor(&search, lengths[k].element->tensor);
+}
+
+static const Holds *find_holds(const Program *program) {
+  const Block *body = &program->function->body;
+  Holds *inputs = NEW(program->arena, Holds, body->arguments.count);
+  for (size_t k = 0; k < body->ops.count; k++) {
+    const Op *op = body->ops.items[k];
+    if (op->kind == OP_VIEW)
+      note_indices(inputs, op->operands[0]->type, op->attr.indices);
+    if (op_has_scores(op))
+      note_attention(inputs, op);
+    for (size_t n = 0; op->region && n < op->region->ops.count; n++) {
+      const Op *inner = op->region->ops.items[n];
+      if (inner->kind == OP_LOAD)
+        note_indices(inputs, inner->attr.load.tensor->type, inner->attr.load.indices);
+    }
+  }
+  return inputs;
+}
+
+static void write_signature(Text *text, const Program *program) {
+  const Function *function = program->function;
+  text_format(text, ",\n  \"sizes\": [");
+  for (size_t k = 0; k < function->sizes.count; k++) {
+    Size size = function->sizes.items[k];
+    text_format(text, "%s{\"input\": %d, \"%s\": %d", separator(k), size.argument,
+                size.is_stride ? "stride" : "dim", size.axis);
+    Element element = function->body.arguments.items[size.argument]->type->element;
+    text_format(text, size.is_stride ? ", \"multiple_of\": %d}" : "}",
+                16 / element_info[element].bytes);
+  }
+  text_format(text, "],\n  \"inputs\": [");
+  const Holds *holds = find_holds(program);
+  for (size_t k = 0; k < function->body.arguments.count; k++) {
+    open_entry(text, k);
+    write_type(text, function->body.arguments.items[k]->type,
+               function->argument_layouts.items[k].strides);
+    if (holds[k].kind) {
+      text_format(text, ", \"holds\": {\"kind\": \"%s\"", holds[k].kind);
+      write_formula(text, ", \"limit\": ", holds[k].limit);
+    }
+    text_format(text, "%s", holds[k].kind ? "}}" : "}");
+  }
+  text_format(text, "],\n  \"outputs\": [");
+  for (size_t k = 0; k < function->body.results.count; k++) {
+    open_entry(text, k);
+    write_type(text, function->body.results.items[k]->type,
+               function->result_layouts.items[k].strides);
+    text_format(text, "}");
+  }
+  text_format(text, "],\n  \"requires\": [");
+  for (size_t k = 0; k < program->requirements.count; k++) {
+    open_entry(text, k);
+    write_formula(text, "\"zero\": ", program->requirements.items[k].zero);
+    text_format(text, ", \"message\": ");
+    write_string(text, program->requirements.items[k].message);
+    text_format(text, "}");
+  }
+  text_format(text, "]");
+}
+
+static void write_workspace(Text *text, const Program *program) {
+  write_formula(text, ",\n  \"workspace_bytes\": ", program->workspace_bytes);
+  text_format(text, ",\n  \"workspace\": [");
+  for (size_t k = 0; k < program->workspace.count; k++) {
+    const WorkspaceEntry *entry = &program->workspace.items[k];
+    open_entry(text, k);
+    text_format(text, "\"name\": \"%s\", ", entry->name);
+    write_type(text, entry->storage->type, NULL);
+    write_formula(text, ", \"offset\": ", entry->storage->start);
+    text_format(text, "}");
+  }
+  text_format(text, "]");
+}
+
+static void write_attention(Text *text, const Op *op) {
+  text_format(text, "\"masks\": [");
+  size_t written = 0;
+  for (unsigned name = MASK_CAUSAL; name <= MASK_SLIDING_WINDOW; name *= 2)
+    if (attention_mask_names(op) & name)
+      text_format(text, "%s\"%s\"", separator(written++), mask_name((MaskName)name));
+  text_format(text, "], \"seq_lens\": [");
+  SequenceLength lengths[MAX_SEQUENCE_LENGTHS];
+  int count = attention_lengths(op, lengths, MAX_SEQUENCE_LENGTHS);
+  for (int k = 0; k < count; k++) {
+    text_format(text, "%s{\"input\": %d", separator(k), lengths[k].element->tensor->position);
+    if (length_is_clipped(&lengths[k]))
+      text_format(text, ", \"clip\": [%" PRId64 ", %" PRId64 "]", lengths[k].min, lengths[k].max);
+    text_format(text, "}");
+  }
+  text_format(text, "]}");
+}
+
+static void write_launch(Text *text, const Program *program, const Launch *launch) {
+  const Function *function = program->function;
+  text_format(text, "\"kernel\": \"%s\"", launch->name);
+  write_formula(text, ", \"grid\": [", launch->grid);
+  text_format(text, ", 1, 1], \"block\": [%d, 1, 1], \"dynamic_lds_bytes\": 0,\n     \"args\": [",
+              launch->threads);
+  size_t written = 0;
+  for (size_t k = 0; k < function->body.arguments.count; k++)
+    text_format(text, "%s{\"input\": %zu}", separator(written++), k);
+  for (size_t k = 0; k < function->body.results.count; k++)
+    text_format(text, "%s{\"output\": %zu}", separator(written++), k);
+  if (program->workspace.count)
+    text_format(text, "%s{\"workspace\": 0}", separator(written++));
+  for (size_t k = 0; k < function->sizes.count; k++)
+    text_format(text, ", {\"%s\": \"s%zu\"}", function->sizes.items[k].is_stride ? "i64" : "i32",
+                k);
+  text_format(text, "]}");
+}
+
+static void write_function(Text *text, const Program *program) {
+  text_format(text, "\n {\"name\": ");
+  write_string(text, program->function->name);
+  write_signature(text, program);
+  write_workspace(text, program);
+  text_format(text, ",\n  \"attention\": [");
+  const Block *body = &program->function->body;
+  for (size_t k = 0, written = 0; k < body->ops.count; k++)
+    if (op_has_scores(body->ops.items[k])) {
+      open_entry(text, written++);
+      write_attention(text, body->ops.items[k]);
+    }
+  text_format(text, "],\n  \"launches\": [");
+  for (size_t k = 0; k < program->launches.count; k++) {
+    open_entry(text, k);
+    write_launch(text, program, &program->launches.items[k]);
+  }
+  text_format(text, "]}");
+}
+
+void plan_write(Text *text, const Compilation *compilation) {
+  text_format(text, "{\"version\": %d, \"target\": \"%s\", \"functions\": [", ATTN_PLAN_VERSION,
+              compilation->id.name);
+  for (size_t k = 0; k < compilation->programs.count; k++) {
+    text_format(text, "%s", k ? "," : "");
+    write_function(text, compilation->programs.items[k]);
+  }
+  text_format(text, "]}\n");
+}

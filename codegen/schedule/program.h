@@ -1,0 +1,85 @@
+// A function as the device runs it: where each tensor lies, and the launches in order.
+#ifndef ATTN_CODEGEN_SCHEDULE_PROGRAM_H
+#define ATTN_CODEGEN_SCHEDULE_PROGRAM_H
+
+#include "codegen/schedule/storage.h"
+#include "codegen/schedule/target.h"
+
+#include <attn/compile.h>
+
+typedef struct WorkspaceEntry {
+  const char *name;
+  const Storage *storage;
+} WorkspaceEntry;
+
+typedef enum KernelKind {
+  KERNEL_MAP,
+  KERNEL_FORWARD,
+  KERNEL_MERGE,
+  KERNEL_OGRAD_DOT_O,
+  KERNEL_DQDKDV,
+  KERNEL_CONVERT_DQ,
+} KernelKind;
+
+typedef struct Launch {
+  KernelKind kind;
+  const char *name;
+  const Op *op;
+  const Expr *grid;
+  int threads;
+  int waves_per_simd; // to leave registers for, or 0
+  int read_lead;      // see Schedule
+  union {
+    int lanes_per_element;           // of a map
+    const struct Forward *forward;   // of a forward kernel, and of its merge
+    const struct Backward *backward; // of each of its stages
+  };
+} Launch;
+
+typedef struct Compilation Compilation;
+
+// Every kernel takes the inputs, the outputs, the workspace if there is one, and the sizes.
+typedef struct Program {
+  Compilation *compilation;
+  Function *function;
+  Arena *arena;
+  ExprPool *exprs;
+  const Storage **storage; // by value id
+  const Expr *workspace_bytes;
+  VECTOR(WorkspaceEntry) workspace;
+  VECTOR(Launch) launches;
+  VECTOR(Requirement) requirements; // the function's, and then the kernels' own
+} Program;
+
+struct Compilation {
+  Module *module;
+  Arena *arena;
+  AttnCompileOptions options;
+  TargetId id;
+  const Target *target;
+  int compute_units;
+  Table kernel_names;
+  VECTOR(Program *) programs;
+};
+
+// Lowers every function of the module, which has been through the passes.
+bool programs_build(Compilation *compilation);
+
+const Storage *program_allocate(Program *program, const char *name, const Type *type);
+void program_add_launch(Program *program, Launch launch);
+
+// Whether a formula lies in [low, high] at every launch that the requirements allow.
+bool program_keeps_within(const Program *program, const Expr *e, int64_t low, int64_t high);
+// Whether it is a multiple of `unit` at every such launch.
+bool program_keeps_multiple(const Program *program, const Expr *e, int64_t unit);
+
+// Each appends the launches that run one op.
+void lower_map(Program *program, const Op *op);
+bool lower_attention(Program *program, const Op *op);
+bool lower_gradient(Program *program, const Op *op);
+
+void plan_write(Text *text, const Compilation *compilation);
+// Calls the host's `on_ignored`.
+void report_ignored_options(const Compilation *compilation);
+
+#endif

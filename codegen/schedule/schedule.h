@@ -1,0 +1,26 @@
+// The choices of a forward kernel that `--schedule` can override, and their text.
+#ifndef ATTN_CODEGEN_SCHEDULE_SCHEDULE_H
+#define ATTN_CODEGEN_SCHEDULE_SCHEDULE_H
+
+#include "ir/support.h"
+
+enum { MAX_TILE_KEYS = 128 };
+
+// The choices that `--schedule` can override.
+typedef struct Schedule {
+  int matrix_size;
+  int waves;
+  int tile_keys; // staged in LDS at a time
+  int step_keys; // in one round of the online softmax
+  int stages;    // copies of the tiles in LDS
+  int skew;      // 1: a step's softmax runs beside the next step's first product
+  int direct;    // 1: tiles are loaded straight into LDS, where the target and the layout allow
+  int waves_per_simd;
+  int read_lead; // matrix instructions between an LDS read and its use; 0 leaves the order to LLVM
+} Schedule;
+
+// Applies text such as "waves=4,tile=32", which may be NULL.
+bool schedule_override(Context *context, const char *text, Schedule *schedule);
+void schedule_print(Text *text, const Schedule *schedule);
+
+#endif

@@ -1,0 +1,29 @@
+// Where the elements of a tensor lie in memory.
+#ifndef ATTN_CODEGEN_SCHEDULE_STORAGE_H
+#define ATTN_CODEGEN_SCHEDULE_STORAGE_H
+
+#include "ir/ir.h"
+
+typedef enum Home { HOME_INPUT, HOME_OUTPUT, HOME_WORKSPACE, HOME_CONSTANT } Home;
+
+// Where a tensor's elements are. A buffer's start is aligned to 16 bytes.
+typedef struct Storage {
+  Home home;
+  int position;      // of the input or output
+  const Expr *start; // bytes into the workspace
+  const Op *constant;
+  const Type *type;
+  const Expr *offset; // elements from the start, over an index variable for each axis
+} Storage;
+
+// The offset of an element, with each index clamped into its axis.
+const Expr *storage_offset(ExprPool *pool, const Storage *storage, const Expr *const *indices);
+
+// How many elements, up to `most`, always lie together and aligned along an axis. A power of two.
+int storage_run(ExprPool *pool, const Storage *storage, int axis, int most);
+// The same for any offset, along an index variable that runs up to `extent`.
+int offset_run(ExprPool *pool, const Expr *offset, int index, const Expr *extent, int most);
+// The step from one index to the next along an axis, or 0 unless it is the same everywhere.
+const Expr *storage_stride(ExprPool *pool, const Storage *storage, int axis);
+
+#endif

@@ -1,0 +1,19 @@
+#include "codegen/schedule/target.h"
+
+const Matrix *target_matrix(const Target *target, Element element, int size) {
+  const Matrix *found = NULL;
+  for (const Matrix *matrix = target->matrices; matrix->size; matrix++)
+    if (matrix->element == element && (!found || matrix->size == size))
+      found = matrix;
+  return found;
+}
+
+int target_waves_per_simd(const Target *target, int registers, int lds_bytes, int waves) {
+  int granules = (registers + target->register_granule - 1) / target->register_granule;
+  int by_registers = target->simd_registers / target->register_granule / (granules ? granules : 1);
+  int slots = by_registers < target->wave_slots ? by_registers : target->wave_slots;
+  int workgroups = slots * SIMDS_PER_UNIT / waves;
+  if (lds_bytes && target->unit_lds_bytes / lds_bytes < workgroups)
+    workgroups = target->unit_lds_bytes / lds_bytes;
+  return (workgroups * waves + SIMDS_PER_UNIT - 1) / SIMDS_PER_UNIT;
+}

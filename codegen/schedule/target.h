@@ -1,0 +1,73 @@
+// What the code generator knows of a processor. Code asks for a capability, never for a name.
+#ifndef ATTN_CODEGEN_SCHEDULE_TARGET_H
+#define ATTN_CODEGEN_SCHEDULE_TARGET_H
+
+#include "ir/ir.h"
+
+// C += A B, where C is square and f32. Lane l works on row l % size of A and on that column of B
+// and C, and belongs to group l / size. The groups share out the contraction and the rows of C.
+typedef struct Matrix {
+  const char *intrinsic; // NULL where there is no instruction, and the vector unit stands in
+  int form;              // how it is called, in the vendor's own terms
+  Element element;
+  int size;
+  int depth;          // elements of A, and of B, that a lane supplies
+  int run;            // adjacent rows of C that one group holds before the next group's begin
+  bool is_replicated; // every group supplies the whole contraction
+} Matrix;
+
+// How LDS serves a wave: `phase` tells which lanes go together in an access of so many bytes.
+typedef struct Banks {
+  int read_bytes, write_bytes; // the width of all banks together
+  int (*phase)(int lane, int bytes, bool is_write);
+} Banks;
+
+typedef struct Vendor Vendor;
+
+typedef struct Target {
+  const char *name;
+  const Vendor *vendor;
+  const Matrix *matrices; // widest first; ends with a size of 0
+  const Banks *banks;
+  int wave_size;
+  int compute_units;
+  int dies;      // workgroups are dealt to them in turn, and each has a cache of its own
+  int lds_bytes; // that one workgroup may have
+  int unit_lds_bytes;
+  int simd_registers, register_granule, wave_slots;
+  int max_registers;    // vector ones that a lane may have
+  bool has_buffers;     // accesses that are checked against a range
+  bool adds_atomically; // f32 values in memory, fast enough to sum dQ
+  bool copies_to_lds;   // 16 bytes a lane, without passing through registers
+  bool overlaps_matrix; // vector instructions run beside matrix ones
+  bool mends_assembly;  // its code goes through text, which takes much more memory
+  bool has_transposing_read;
+  bool converts_bf16;
+  bool flushes_f16_subnormals; // its matrix instructions read them as 0
+} Target;
+
+enum { SIMDS_PER_UNIT = 4 };
+
+typedef struct TargetId {
+  const Target *target;
+  const char *name;     // canonical, with its features
+  const char *features; // as LLVM takes them
+} TargetId;
+
+// What a compiled kernel takes of a compute unit.
+typedef struct Resources {
+  int vector_registers; // of a lane, accumulation registers included
+  int scalar_registers;
+  int spilled_registers; // vector ones, to scratch memory
+  int lds_bytes;
+} Resources;
+
+// The instruction of that size, or else the one that the target has.
+const Matrix *target_matrix(const Target *target, Element element, int size);
+int target_waves_per_simd(const Target *target, int registers, int lds_bytes, int waves);
+
+static inline bool flushes_subnormals(const Target *target, Element element) {
+  return target->flushes_f16_subnormals && element == ELEMENT_F16;
+}
+
+#endif

@@ -1,0 +1,147 @@
+// AMD's processors and their matrix instructions.
+#include "codegen/targets/amdgpu/amdgpu.h"
+
+#include <string.h>
+
+#define MFMA(name) "llvm.amdgcn.mfma.f32." name, FORM_MFMA
+#define WMMA(name) "llvm.amdgcn.wmma.f32." name
+
+// Layouts are those of AMD's matrix instruction calculator. Columns: element, size, depth, run,
+// is_replicated.
+static const Matrix cdna2_matrices[] = {
+    {MFMA("32x32x8f16"), ELEMENT_F16, 32, 4, 4, false},
+    {MFMA("32x32x8bf16.1k"), ELEMENT_BF16, 32, 4, 4, false},
+    {MFMA("16x16x16f16"), ELEMENT_F16, 16, 4, 4, false},
+    {MFMA("16x16x16bf16.1k"), ELEMENT_BF16, 16, 4, 4, false},
+    {MFMA("16x16x4f32"), ELEMENT_F32, 16, 1, 4, false},
+    {0},
+};
+
+static const Matrix cdna4_matrices[] = {
+    {MFMA("32x32x16.f16"), ELEMENT_F16, 32, 8, 4, false},
+    {MFMA("32x32x16.bf16"), ELEMENT_BF16, 32, 8, 4, false},
+    {MFMA("16x16x32.f16"), ELEMENT_F16, 16, 8, 4, false},
+    {MFMA("16x16x32.bf16"), ELEMENT_BF16, 16, 8, 4, false},
+    {MFMA("16x16x4f32"), ELEMENT_F32, 16, 1, 4, false},
+    {0},
+};
+
+static const Matrix rdna3_matrices[] = {
+    {WMMA("16x16x16.f16.v8f32.v16f16"), FORM_WMMA, ELEMENT_F16, 16, 16, 1, true},
+    {WMMA("16x16x16.bf16.v8f32.v16i16"), FORM_WMMA, ELEMENT_BF16, 16, 16, 1, true},
+    {NULL, 0, ELEMENT_F32, 16, 1, 8, false},
+    {0},
+};
+
+static const Matrix rdna4_matrices[] = {
+    {WMMA("16x16x16.f16.v8f32.v8f16"), FORM_WMMA, ELEMENT_F16, 16, 8, 8, false},
+    {WMMA("16x16x16.bf16.v8f32.v8i16"), FORM_WMMA, ELEMENT_BF16, 16, 8, 8, false},
+    {NULL, 0, ELEMENT_F32, 16, 1, 8, false},
+    {0},
+};
+
+static const Matrix gfx1250_matrices[] = {
+    {WMMA("16x16x32.f16.v8f32.v16f16"), FORM_WMMA_MODIFIERS, ELEMENT_F16, 16, 16, 8, false},
+    {WMMA("16x16x32.bf16.v8f32.v16bf16"), FORM_WMMA_MODIFIERS, ELEMENT_BF16, 16, 16, 8, false},
+    {WMMA("16x16x4.f32.v8f32.v2f32"), FORM_WMMA_MODIFIERS, ELEMENT_F32, 16, 2, 8, false},
+    {0},
+};
+
+static int adjacent_phase(int lane, int bytes, bool is_write) {
+  (void)is_write;
+  return lane * bytes / 128;
+}
+
+// A 16-byte read serves lanes 0-3 with 20-23, and 4-7 with 16-19.
+static int crossed_phase(int lane, int bytes, bool is_write) {
+  if (is_write || bytes < 16)
+    return adjacent_phase(lane, bytes, is_write);
+  return lane / 32 * 4 + lane / 8 % 2 * 2 + (lane / 4 + lane / 16) % 2;
+}
+
+// With twice the banks, it serves 0-3, 12-15 and 20-27 together.
+static int wide_phase(int lane, int bytes, bool is_write) {
+  if (is_write || bytes < 16)
+    return adjacent_phase(lane, bytes, is_write) / (is_write ? 1 : 2);
+  return lane / 32 * 2 + (lane / 4 + lane / 8 + lane / 16) % 2;
+}
+
+static const Banks adjacent_banks = {128, 128, adjacent_phase};
+static const Banks crossed_banks = {128, 128, crossed_phase};
+static const Banks wide_banks = {256, 128, wide_phase};
+
+#define CDNA(chip, instructions, lds_banks)                                                        \
+  chip, &amdgpu_vendor, instructions, &(lds_banks), .wave_size = 64, .simd_registers = 512,        \
+      .register_granule = 8, .wave_slots = 8, .max_registers = 512, .has_buffers = true,           \
+      .adds_atomically = true, .overlaps_matrix = true
+#define CDNA_FACTS .buffer_flags = 0x27000, .has_memory_modes = true
+// A compute unit is four SIMDs throughout, so on RDNA a workgroup processor.
+#define RDNA(chip, instructions, lds_banks, units)                                                 \
+  {{chip, &amdgpu_vendor, instructions, &(lds_banks), .compute_units = (units), .wave_size = 32,   \
+    .dies = 1, .lds_bytes = 65536, .unit_lds_bytes = 131072, .simd_registers = 1536,               \
+    .register_granule = 24, .wave_slots = 16, .max_registers = 256, .has_buffers = true},          \
+   .buffer_flags = 0x31027000,                                                                     \
+   .transcendental_slots = 1}
+
+static const Chip chips[] = {
+    {{CDNA("gfx90a", cdna2_matrices, crossed_banks), .compute_units = 110, .dies = 1,
+      .lds_bytes = 65536, .unit_lds_bytes = 65536, .flushes_f16_subnormals = true},
+     CDNA_FACTS,
+     .transcendental_slots = 4},
+    {{CDNA("gfx942", cdna2_matrices, crossed_banks), .compute_units = 304, .dies = 8,
+      .lds_bytes = 65536, .unit_lds_bytes = 65536},
+     CDNA_FACTS,
+     .transcendental_slots = 4,
+     .preloads_arguments = true},
+    {{CDNA("gfx950", cdna4_matrices, wide_banks), .compute_units = 256, .dies = 8,
+      .lds_bytes = 163840, .unit_lds_bytes = 163840, .copies_to_lds = true,
+      .has_transposing_read = true, .converts_bf16 = true},
+     CDNA_FACTS,
+     .transcendental_slots = 2,
+     .preloads_arguments = true,
+     .has_bf16_operands = true},
+    RDNA("gfx1100", rdna3_matrices, crossed_banks, 48),
+    RDNA("gfx1151", rdna3_matrices, crossed_banks, 20),
+    RDNA("gfx1200", rdna4_matrices, adjacent_banks, 16),
+    RDNA("gfx1201", rdna4_matrices, adjacent_banks, 32),
+    // A lane could have 1024 registers, but past 256 LLVM 22 may switch their banks too early.
+    {{"gfx1250", &amdgpu_vendor, gfx1250_matrices, &wide_banks, .wave_size = 32,
+      .compute_units = 256, .dies = 1, .lds_bytes = 163840, .unit_lds_bytes = 327680,
+      .simd_registers = 1024, .register_granule = 16, .wave_slots = 16, .max_registers = 256,
+      .converts_bf16 = true, .mends_assembly = true},
+     .transcendental_slots = 1,
+     .has_bf16_operands = true,
+     .has_memory_modes = true,
+     .has_errata = true,
+     .has_signed_offsets = true},
+};
+
+const Target *amdgpu_target(size_t index) {
+  return index < COUNT_OF(chips) ? &chips[index].target : NULL;
+}
+
+bool amdgpu_parse_features(Context *context, Arena *arena, const char *text, TargetId *id) {
+  static const char *const modes[] = {"sramecc", "xnack"};
+  char signs[COUNT_OF(modes)] = {0};
+  while (*text++ == ':') {
+    size_t length = strcspn(text, ":"), mode = 0;
+    while (mode < COUNT_OF(modes) &&
+           (length != strlen(modes[mode]) + 1 || strncmp(text, modes[mode], length - 1) != 0))
+      mode++;
+    if (mode == COUNT_OF(modes) || signs[mode] || !strchr("+-", text[length - 1]) ||
+        !chip_of(id->target)->has_memory_modes)
+      return report_error(
+          context, (Location){0}, "bad feature '%.*s': %s takes %s", (int)length, text, id->name,
+          chip_of(id->target)->has_memory_modes ? "sramecc and xnack, each once, with + or -"
+                                                : "none");
+    signs[mode] = text[length - 1];
+    text += length;
+  }
+  for (size_t mode = 0; mode < COUNT_OF(modes); mode++)
+    if (signs[mode]) {
+      id->name = arena_format(arena, "%s:%s%c", id->name, modes[mode], signs[mode]);
+      id->features = arena_format(arena, "%s%s%c%s", id->features, *id->features ? "," : "",
+                                  signs[mode], modes[mode]);
+    }
+  return true;
+}

@@ -1,0 +1,69 @@
+// Buffer descriptors, copies into LDS, and reads of it.
+#include "codegen/targets/amdgpu/amdgpu.h"
+
+enum { SPACE_BUFFER = 8, COPY_BYTES = 16 };
+
+// LLVM 22 passes an offset that it knows to be below 2^32 in those 32 bits, sign and all.
+Val amdgpu_wide_offset(Kernel *k, Val offset) {
+  return chip_of(k->target)->has_signed_offsets ? hide_value(k, offset) : offset;
+}
+
+Val amdgpu_open_buffer(Kernel *k, Val base, Val bytes) {
+  Val size = LLVMBuildZExt(k->builder, bytes, k->i64, "");
+  return call(k, "llvm.amdgcn.make.buffer.rsrc.p8.p1",
+              LLVMPointerTypeInContext(k->context, SPACE_BUFFER),
+              VALS(base, LLVMConstNull(k->i16), size, int32(k, chip_of(k->target)->buffer_flags)));
+}
+
+Val amdgpu_buffer_load(Kernel *k, Val buffer, Val offset, int bytes) {
+  static const char *const loads[] = {[2] = "llvm.amdgcn.raw.ptr.buffer.load.i16",
+                                      [4] = "llvm.amdgcn.raw.ptr.buffer.load.i32",
+                                      [8] = "llvm.amdgcn.raw.ptr.buffer.load.v2i32",
+                                      [16] = "llvm.amdgcn.raw.ptr.buffer.load.v4i32"};
+  return call(k, loads[bytes], piece_type(k, bytes),
+              VALS(buffer, offset, int32(k, 0), int32(k, 0)));
+}
+
+void amdgpu_buffer_add(Kernel *k, Val buffer, Val offset, Val value) {
+  call(k, "llvm.amdgcn.raw.ptr.buffer.atomic.fadd.f32", k->f32,
+       VALS(value, buffer, offset, int32(k, 0), int32(k, 0)));
+}
+
+// Tells LLVM that copies into LDS and reads of it do not meet, or it would wait for one before the
+// other.
+static void keep_apart(Kernel *k, Val instruction, bool is_copy) {
+  LLVMMetadataRef name = metadata_string(k, "lds"), scopes[2];
+  LLVMMetadataRef domain = LLVMMDNodeInContext2(k->context, &name, 1);
+  for (int n = 0; n < 2; n++) {
+    LLVMMetadataRef scope[] = {metadata_string(k, n ? "copies" : "reads"), domain};
+    scopes[n] = LLVMMDNodeInContext2(k->context, scope, COUNT_OF(scope));
+  }
+  set_metadata(k, instruction, "alias.scope", &scopes[is_copy], 1);
+  set_metadata(k, instruction, "noalias", &scopes[!is_copy], 1);
+}
+
+void amdgpu_start_copy(Kernel *k, Val buffer, Val offset, Val lds) {
+  Val zero = int32(k, 0);
+  keep_apart(k,
+             call(k, "llvm.amdgcn.raw.ptr.buffer.load.lds", k->none,
+                  VALS(buffer, lds, int32(k, COPY_BYTES), offset, zero, zero, zero)),
+             true);
+}
+
+// LLVM writes the wait itself, for the fence of the barrier that follows.
+void amdgpu_await_copies(Kernel *k) {
+  (void)k;
+}
+
+Val amdgpu_read_tile(Kernel *k, Val address) {
+  Val words = load(k, piece_type(k, 16), address, 16);
+  keep_apart(k, words, false);
+  return words;
+}
+
+Val amdgpu_read_tile_transposed(Kernel *k, Val address) {
+  Val four =
+      call(k, "llvm.amdgcn.ds.read.tr16.b64.v4i16", LLVMVectorType(k->i16, 4), VALS(address));
+  keep_apart(k, four, false);
+  return four;
+}

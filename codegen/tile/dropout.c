@@ -1,0 +1,118 @@
+#include "codegen/tile/dropout.h"
+
+#include "ir/philox.h"
+
+#include <string.h>
+
+static Val load_operand(Kernel *k, const Problem *problem, int position, int index) {
+  const Expr *at = expr_constant(k->exprs, index);
+  return load_element(k, k->program->storage[problem->op->operands[position]->id], &at);
+}
+
+static Val kept_share(Kernel *k, const Problem *problem) {
+  return sub(k, float32(k, 1), load_operand(k, problem, problem->op->attr.attention.dropout, 0));
+}
+
+Val dropout_factor(Kernel *k, const Problem *problem) {
+  if (!problem->op->attr.attention.dropout)
+    return NULL;
+  Val kept = kept_share(k, problem), zero = float32(k, 0);
+  return choose(k, less(k, zero, kept), quotient(k, float32(k, 1), kept), zero);
+}
+
+static Val shift_down(Kernel *k, Val value, int bits) {
+  return LLVMBuildLShr(k->builder, value, int_like(value, bits), "");
+}
+
+static Val half_of(Kernel *k, Val wide, int half) {
+  return resize(k, shift_down(k, wide, 32 * half), k->i32);
+}
+
+static Val mix(Kernel *k, Val a, Val b, Val c) {
+  return LLVMBuildXor(k->builder, a, LLVMBuildXor(k->builder, b, c, ""), "");
+}
+
+Val *dropout_draw(Kernel *k, const Problem *problem, Val query, Val key) {
+  int position = problem->op->attr.attention.seed;
+  Val seed = load_operand(k, problem, position, 0);
+  const Expr *head =
+      expr_add(k->exprs, expr_mul(k->exprs, problem->indices[SCORE_BATCH], problem->heads),
+               problem->indices[SCORE_HEAD]);
+  Val lane = either(k, both(k, key, int32(k, DROPOUT_SQUARE - 1)),
+                    times(k, both(k, query, int32(k, 8)), 4));
+  Val counter =
+      add(k, load_operand(k, problem, position, 1), emit_expr(k, expr_scale(k->exprs, head, 64)));
+  counter = add(k, counter, lane);
+  Val square = int32(k, DROPOUT_SQUARE);
+  Val words[] = {half_of(k, counter, 0), half_of(k, counter, 1), quotient(k, query, square),
+                 quotient(k, key, square)};
+  for (int64_t round = 0; round < PHILOX_ROUNDS; round++) {
+    Val products[2], keys[2];
+    for (int n = 0; n < 2; n++) {
+      products[n] =
+          times(k, LLVMBuildZExt(k->builder, words[2 * n], k->i64, ""), philox_multipliers[n]);
+      keys[n] = plus(k, half_of(k, seed, n), round * philox_key_steps[n]);
+    }
+    for (int n = 0; n < 2; n++) {
+      words[2 * n] = mix(k, half_of(k, products[1 - n], 1), words[2 * n + 1], keys[n]);
+      words[2 * n + 1] = half_of(k, products[1 - n], 0);
+    }
+  }
+  return arena_copy(k->arena, words, PHILOX_WORDS, sizeof *words);
+}
+
+static Val by_bit(Kernel *k, Val query, int bit, Val if_clear, Val if_set) {
+  return choose(k, equal(k, both(k, query, int32(k, bit)), int32(k, 0)), if_clear, if_set);
+}
+
+Val dropout_keeps(Kernel *k, const Problem *problem, const Val *words, Val query) {
+  Val word = by_bit(k, query, 16, by_bit(k, query, 4, words[0], words[1]),
+                    by_bit(k, query, 4, words[2], words[3]));
+  Val place = times(k, both(k, query, int32(k, 3)), 8);
+  Val byte = both(k, LLVMBuildLShr(k->builder, word, place, ""), int32(k, 255));
+  Val most = minimum(k, maximum(k, mul(k, kept_share(k, problem), float32(k, 255)), float32(k, 0)),
+                     float32(k, 255));
+  return negation(k, less(k, LLVMBuildFPToSI(k->builder, most, k->i32, ""), byte));
+}
+
+// A bit for each of the 32 keys from `first_key` on. Each lane draws for one key and 16 queries.
+static Val kept_keys(Kernel *k, const Problem *problem, Val query, Val first_key) {
+  Val lane = k->indices[INDEX_LANE], bits = int32(k, 0);
+  Val square = both(k, from_first_lane(k, query), int32(k, -DROPOUT_SQUARE));
+  Val key = add(k, first_key, both(k, lane, int32(k, DROPOUT_SQUARE - 1)));
+  int halves = k->target->wave_size / DROPOUT_SQUARE;
+  for (int half = 0; half < 2; half += halves) {
+    Val drawn = times(k, plus(k, quotient(k, lane, int32(k, DROPOUT_SQUARE)), half), 8);
+    Val *words = dropout_draw(k, problem, either(k, square, drawn), key);
+    for (int byte = 0; byte < 4 * PHILOX_WORDS; byte++) {
+      int row = byte % 8 + byte / 8 * 16;
+      Val lanes = lanes_where(k, dropout_keeps(k, problem, words, int32(k, row)));
+      for (int n = 0; n < halves; n++) {
+        Val is_own =
+            equal(k, both(k, query, int32(k, DROPOUT_SQUARE - 1)), int32(k, row + 8 * (half + n)));
+        bits = choose(k, is_own, half_of(k, lanes, n), bits);
+      }
+    }
+  }
+  return bits;
+}
+
+Val *dropout_row(const Tiling *t, const Problem *problem, Val query, Val first_key, int count,
+                 bool shares_square) {
+  Kernel *k = t->k;
+  Val group = emit_expr32(k, group_position(k->exprs, &t->fragments, t->thread)), bits = NULL;
+  Val *keeps = NEW(k->arena, Val, count / t->fragments.groups);
+  for (int n = 0; n < count / t->fragments.groups; n++) {
+    int position = result_position(&t->fragments, n);
+    if (!shares_square) {
+      Val key = plus(k, add(k, first_key, group), position);
+      keeps[n] = dropout_keeps(k, problem, dropout_draw(k, problem, query, key), query);
+      continue;
+    }
+    if (position % DROPOUT_SQUARE == 0)
+      bits = LLVMBuildLShr(k->builder, kept_keys(k, problem, query, plus(k, first_key, position)),
+                           group, "");
+    keeps[n] = resize(k, shift_down(k, bits, position % DROPOUT_SQUARE), k->i1);
+  }
+  return keeps;
+}

@@ -1,0 +1,167 @@
+// Products of a tile in LDS with a fragment in registers.
+#include "codegen/tile/tile.h"
+
+enum { MAX_ROUND_WORDS = 8 };
+
+static bool read_transposes(const Tile *tile) {
+  return tile->contraction == OVER_TOKENS && !tile->is_transposed;
+}
+
+LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chunk) {
+  const Tiling *t = tile->tiling;
+  const Fragments *f = &t->fragments;
+  ExprPool *pool = t->k->exprs;
+  const Expr *depth =
+      f->operand_groups > 1 ? group_position(pool, f, t->thread) : expr_constant(pool, 0);
+  depth = expr_offset(pool, depth, chunk * f->operand_groups * f->chunk);
+  const Expr *m = t->thread;
+  if (read_transposes(tile)) {
+    // Of each 16 lanes, lane i points at token i / 4 and at the four rows that lanes 4 * (i % 4) on
+    // get.
+    const Expr *four = expr_constant(pool, 4), *sixteen = expr_constant(pool, 16);
+    depth = expr_add(pool, depth, expr_div(pool, expr_mod(pool, m, sixteen), four));
+    m = expr_add(pool, expr_scale(pool, expr_div(pool, m, sixteen), 16),
+                 expr_scale(pool, expr_mod(pool, m, four), 4));
+  }
+  const Fragments *result = tile->contraction == OVER_TOKENS ? &t->outputs : f;
+  const Expr *row = expr_offset(pool, operand_row(pool, result, m),
+                                result_position(result, block * f->accumulated));
+  if (tile->contraction == OVER_COLUMNS)
+    return (LdsAccess){expr_offset(pool, row, first_token), depth, CHUNK_BYTES, false};
+  depth = expr_offset(pool, depth, first_token);
+  return tile->is_transposed ? (LdsAccess){row, depth, CHUNK_BYTES, false}
+                             : (LdsAccess){depth, row, CHUNK_BYTES / 2, false};
+}
+
+static void read_chunk(const Tile *tile, Val lds, LdsAccess access, Val *words) {
+  Kernel *k = tile->tiling->k;
+  if (!read_transposes(tile)) {
+    Val chunk = k->vendor->read_tile(k, lds_address(tile, lds, access.row, access.column));
+    for (int n = 0; n < CHUNK_WORDS; n++)
+      words[n] = extract(k, chunk, n);
+    return;
+  }
+  for (int half = 0; half < 2; half++) {
+    Val address =
+        lds_address(tile, lds, expr_offset(k->exprs, access.row, 4 * half), access.column);
+    Val four = k->vendor->read_tile_transposed(k, address);
+    for (int n = 0; n < 2; n++)
+      words[2 * half + n] = extract(k, reinterpret(k, four, piece_type(k, 8)), n);
+  }
+}
+
+void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, const Val *operand,
+                   const Val *mask, Val *accumulators) {
+  const Tiling *t = tile->tiling;
+  bool over_columns = tile->contraction == OVER_COLUMNS;
+  int blocks = accumulator_count(t, over_columns ? tokens : tile->columns);
+  int words = operand_words(t, over_columns ? tile->columns : tokens);
+  if (!t->fragments.matrix->intrinsic) {
+    multiply_on_vector_unit(tile, lds, first_token, blocks, words, operand, mask, accumulators);
+    return;
+  }
+  int step = t->fragments.matrix->depth * t->fragments.element_bytes / 4;
+  int round = step > CHUNK_WORDS ? step : CHUNK_WORDS;
+  for (int first = 0; first < words; first += round)
+    for (int block = 0; block < blocks; block++) {
+      Val read[MAX_ROUND_WORDS] = {0};
+      for (int n = 0; n < round; n += CHUNK_WORDS)
+        read_chunk(tile, lds, tile_read_access(tile, first_token, block, (first + n) / CHUNK_WORDS),
+                   read + n);
+      for (int n = 0; mask && n < round; n++)
+        read[n] = both(t->k, read[n], mask[first + n]);
+      for (int n = 0; n < round; n += step)
+        accumulators[block] = t->k->vendor->multiply(t->k, t->fragments.matrix, read + n,
+                                                     operand + first + n, accumulators[block]);
+    }
+}
+
+int accumulator_count(const Tiling *t, int length) {
+  return length / t->fragments.matrix->size;
+}
+
+int operand_words(const Tiling *t, int length) {
+  return length / t->fragments.operand_groups * t->fragments.element_bytes / 4;
+}
+
+Val *zero_accumulators(const Tiling *t, int length) {
+  Val *accumulators = NEW(t->k->arena, Val, accumulator_count(t, length));
+  for (int n = 0; n < accumulator_count(t, length); n++)
+    accumulators[n] = LLVMConstNull(LLVMVectorType(t->k->f32, t->fragments.accumulated));
+  return accumulators;
+}
+
+Val *accumulator_variables(const Tiling *t, int length) {
+  Val *slots = zero_accumulators(t, length);
+  for (int n = 0; n < accumulator_count(t, length); n++)
+    slots[n] = variable(t->k, slots[n]);
+  return slots;
+}
+
+void scale_accumulators(const Tiling *t, const Val *variables, int length, Val factor) {
+  Kernel *k = t->k;
+  for (int n = 0; n < accumulator_count(t, length); n++) {
+    Val sums = get(k, variables[n]);
+    for (int e = 0; e < t->fragments.accumulated; e++)
+      sums = insert(k, sums, e, mul(k, extract(k, sums, e), factor));
+    set(k, variables[n], sums);
+  }
+}
+
+Val *accumulated_elements(const Tiling *t, const Val *accumulators, int length) {
+  int each = t->fragments.accumulated, count = length / t->fragments.groups;
+  Val *elements = NEW(t->k->arena, Val, count);
+  for (int n = 0; n < count; n++)
+    elements[n] = extract(t->k, accumulators[n / each], n % each);
+  return elements;
+}
+
+// Where operands are replicated, the two groups of a wave of 32 trade their chunks.
+static Val *share_words(const Tiling *t, Val *words, int length) {
+  Kernel *k = t->k;
+  if (!t->fragments.matrix->is_replicated)
+    return words;
+  Val *all = NEW(k->arena, Val, operand_words(t, length));
+  Val is_first = less(k, k->indices[INDEX_LANE], int32(k, t->fragments.matrix->size));
+  for (int n = 0; 2 * n < operand_words(t, length); n++) {
+    Val other = from_lane_xor(k, words[n], t->fragments.matrix->size);
+    int at = n / CHUNK_WORDS * 2 * CHUNK_WORDS + n % CHUNK_WORDS;
+    all[at] = choose(k, is_first, words[n], other);
+    all[at + CHUNK_WORDS] = choose(k, is_first, other, words[n]);
+  }
+  return all;
+}
+
+// To nearest with ties away from zero: three instructions for a pair, where ties to even takes
+// eleven. A NaN that arithmetic made stays one.
+static Val *round_to_bf16(Kernel *k, const Val *elements, int count) {
+  Val *words = NEW(k->arena, Val, count / 2);
+  for (int n = 0; n < count / 2; n++) {
+    Val low = plus(k, reinterpret(k, elements[2 * n], k->i32), 0x8000);
+    Val high = plus(k, reinterpret(k, elements[2 * n + 1], k->i32), 0x8000);
+    words[n] = k->vendor->join_halves(k, low, high, true);
+  }
+  return words;
+}
+
+Val *operand_of(const Tiling *t, const Val *elements, int length) {
+  Element element = t->fragments.matrix->element;
+  int count = length / t->fragments.groups;
+  bool by_hand = element == ELEMENT_BF16 && !t->k->target->converts_bf16;
+  return share_words(t,
+                     by_hand ? round_to_bf16(t->k, elements, count)
+                             : pack_words(t->k, element, elements, count),
+                     length);
+}
+
+Val *operand_mask(const Tiling *t, const Val *conditions, int length) {
+  Kernel *k = t->k;
+  int per_word = 4 / t->fragments.element_bytes, count = length / t->fragments.groups;
+  Val *words = NEW(k->arena, Val, count / per_word);
+  for (int n = 0; n < count; n++) {
+    int64_t bits = per_word == 1 ? -1 : INT64_C(0xFFFF) << (n % 2 * 16);
+    Val part = choose(k, conditions[n], int32(k, bits), int32(k, 0));
+    words[n / per_word] = n % per_word ? either(k, words[n / per_word], part) : part;
+  }
+  return share_words(t, words, length);
+}

@@ -1,0 +1,70 @@
+// Products on the vector unit, for a type that has no matrix instruction. Waves have 32 lanes.
+#include "codegen/tile/tile.h"
+
+enum { HALF_WAVE = 16 };
+
+// Lane n of each half of the wave has the factor of that half's row n.
+static Val add_outer_product(Kernel *k, Val row_factors, Val own_factor, Val sums) {
+  for (int n = 0; n < (int)LLVMGetVectorSize(LLVMTypeOf(sums)); n++)
+    sums = insert(k, sums, n,
+                  multiply_add(k, k->vendor->from_lane_of_16(k, row_factors, n), own_factor,
+                               extract(k, sums, n)));
+  return sums;
+}
+
+// The word that this half of the wave holds of the lane's row.
+static Val word_of_half(Kernel *k, Val word, Val half) {
+  Val is_own = equal(k, quotient(k, k->indices[INDEX_LANE], int32(k, HALF_WAVE)), half);
+  return choose(k, is_own, word, from_lane_xor(k, word, HALF_WAVE));
+}
+
+// The first word of that half's chunk. The lower lanes sum rows 0 to 7, and the upper 8 to 15.
+static Val read_row_factor(const Tile *tile, Val lds, int first_token, int block, int chunk,
+                           Val half) {
+  Kernel *k = tile->tiling->k;
+  Val lane = k->indices[INDEX_LANE], sixteen = int32(k, HALF_WAVE);
+  Val row = modulo(k, add(k, lane, times(k, quotient(k, lane, sixteen), HALF_WAVE / 2)), sixteen);
+  Tiling tiling = *tile->tiling;
+  tiling.thread = bind_index(k, INDEX_TOKEN, expr_constant(k->exprs, 2 * HALF_WAVE),
+                             add(k, times(k, half, HALF_WAVE), row));
+  Tile as_seen = *tile;
+  as_seen.tiling = &tiling;
+  LdsAccess access = tile_read_access(&as_seen, first_token, block, chunk);
+  return load(k, k->i32, lds_address(tile, lds, access.row, access.column), 4);
+}
+
+// Without a matrix instruction, one position of the contraction takes 8 instructions a block.
+// Unrolled, a product would swamp LLVM and the instruction cache. So it is a loop, whose round n
+// takes word n of every chunk. The two halves of a wave of 32 hold alternate chunks, and the widest
+// tiles take a round for each half. All lanes sum in one order, so that a score has the same bits
+// whether a lane owns its query or its key.
+void multiply_on_vector_unit(const Tile *tile, Val lds, int first_token, int blocks, int words,
+                             const Val *operand, const Val *mask, Val *accumulators) {
+  enum { READS_SCHEDULED_TOGETHER = 8, WIDE_TILE = 128 };
+  Kernel *k = tile->tiling->k;
+  Val *sums = NEW(k->arena, Val, blocks);
+  for (int block = 0; block < blocks; block++)
+    sums[block] = variable(k, accumulators[block]);
+  int halves = tile->columns > WIDE_TILE ? 1 : 2;
+  Loop loop = begin_loop(k, int32(k, 0), int32(k, 2 * CHUNK_WORDS / halves), int32(k, 1));
+  Val word = modulo(k, loop.counter, int32(k, CHUNK_WORDS));
+  lds = byte_address(k, lds, times(k, word, 4));
+  for (int n = 0, reads = 0; n < words / CHUNK_WORDS * halves; n++) {
+    int chunk = n / halves, first = chunk * CHUNK_WORDS;
+    Val half = halves == 2 ? int32(k, n % 2) : quotient(k, loop.counter, int32(k, CHUNK_WORDS));
+    Val own = word_of_half(k, pick(k, operand + first, CHUNK_WORDS, 1, word), half);
+    Val kept =
+        mask ? word_of_half(k, pick(k, mask + first, CHUNK_WORDS, 1, word), half) : int32(k, -1);
+    for (int block = 0; block < blocks; block++) {
+      Val factors = both(k, read_row_factor(tile, lds, first_token, block, chunk, half), kept);
+      set(k, sums[block],
+          add_outer_product(k, reinterpret(k, factors, k->f32), reinterpret(k, own, k->f32),
+                            get(k, sums[block])));
+      if (++reads % READS_SCHEDULED_TOGETHER == 0)
+        keep_order(k);
+    }
+  }
+  end_loop(k, loop);
+  for (int block = 0; block < blocks; block++)
+    accumulators[block] = get(k, sums[block]);
+}

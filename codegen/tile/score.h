@@ -1,0 +1,51 @@
+// Evaluates a score region for the elements of a tile.
+#ifndef ATTN_CODEGEN_TILE_SCORE_H
+#define ATTN_CODEGEN_TILE_SCORE_H
+
+#include "codegen/emit/emit.h"
+
+// What became of one op of the region.
+typedef struct ScoreStep {
+  const Op *op;
+  const Value *same_as; // its result, or an earlier value that it equals
+  bool is_constant, reads_key, reads_score, is_needed;
+  bool needs_precision; // some user cares about more than its absolute error
+  Scalar constant;
+  int run; // of a load: so many keys, from a multiple of it, lie together and aligned
+} ScoreStep;
+
+// The part of a region that one of its values needs. That value is `unit` times what is computed.
+typedef struct ScoreFunction {
+  const Op *op;
+  const Value *result;
+  double unit;
+  VECTOR(const ScoreStep *) per_row, per_key;
+  int64_t row_cost, key_cost; // of those, in instructions, roughly
+  int key_alignment;          // see score_evaluate_in_run()
+} ScoreFunction;
+
+typedef enum ScoreMode {
+  SCORE_AS_WRITTEN,
+  SCORE_VISIBLE, // for keys that every mask lets through; a final positive scale becomes the unit
+} ScoreMode;
+
+int score_step_cost(const ScoreStep *step);
+ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreMode mode);
+// The masks whose bounds are not exact, each as an i1.
+typedef VECTOR(ScoreFunction) Predicates;
+Predicates score_predicates(Kernel *k, const Op *op);
+int64_t predicates_cost(const Predicates *predicates);
+// Works out what does not depend on the key, for the row that the index variables stand for.
+void score_begin_row(Kernel *k, const ScoreFunction *function);
+// The key may be past the last one, and the result then means nothing. Floats come back as f32.
+Val score_evaluate(Kernel *k, const ScoreFunction *function, Val score, Val key);
+
+// After that, the derivative of the value by what is loaded from `bias`, or if NULL by the score.
+Val score_slope(Kernel *k, const ScoreFunction *function, const Value *bias);
+
+// As score_evaluate(), for key `first_key + n` of a run that starts at a multiple of the function's
+// `key_alignment`. Tensors that lie along the keys are read with wide loads.
+Val score_evaluate_in_run(Kernel *k, const ScoreFunction *function, Val score, Val first_key,
+                          int n);
+
+#endif
