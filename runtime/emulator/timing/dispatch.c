@@ -1,0 +1,158 @@
+// Deals workgroups to compute units as room appears, and advances the units together.
+#include "runtime/emulator/timing/model.h"
+
+#include <stdlib.h>
+
+// Units meet only in L2 and main memory, so each may run this far ahead of the others.
+enum { SLICE_CLOCKS = 64 };
+
+static uint64_t least(uint64_t a, uint64_t b) {
+  return a < b ? a : b;
+}
+
+static uint32_t round_up(uint32_t value, uint32_t granule) {
+  return (later(value, 1) + granule - 1) / granule * granule;
+}
+
+static uint32_t workgroups_per_unit(const Machine *machine, const TimingLaunch *launch) {
+  uint32_t registers = round_up(launch->vector_registers, machine->register_granule);
+  uint32_t waves = least(machine->wave_slots, machine->registers / registers);
+  uint32_t by_lds = machine->lds.bytes / round_up(launch->lds_bytes, machine->lds.granule);
+  return later(1, least(SIMDS * waves / launch->waves_per_workgroup, by_lds));
+}
+
+Timing *timing_create(const TimingLaunch *launch) {
+  const Machine *machine = machine_find(launch->target);
+  Timing *timing = machine ? calloc(1, sizeof *timing) : NULL;
+  if (!timing)
+    return NULL;
+  uint32_t num_cu = launch->num_cu ? launch->num_cu : machine->compute_units;
+  timing->machine = machine;
+  timing->launch = *launch;
+  timing->occupancy = workgroups_per_unit(machine, launch);
+  timing->clocks_per_line =
+      LINE_BYTES / (machine->memory.peak_bytes_per_clock * num_cu * PEAK_PERCENT / 100);
+  timing->unit_count = later(1, least(num_cu, launch->executed_workgroups));
+  timing->units = calloc(timing->unit_count, sizeof *timing->units);
+  if (!timing->units) {
+    free(timing);
+    return NULL;
+  }
+  for (uint32_t i = 0; i < timing->unit_count; i++)
+    for (int simd = 0; simd < SIMDS; simd++)
+      timing->units[i].simds[simd].next = NEVER;
+  return timing;
+}
+
+static void destroy_workgroup(Workgroup *group) {
+  for (uint32_t i = 0; group && i < group->wave_count; i++) {
+    free(group->waves[i].path.steps);
+    free(group->waves[i].results);
+  }
+  free(group);
+}
+
+void timing_destroy(Timing *timing) {
+  if (!timing)
+    return;
+  for (uint32_t i = 0; i < timing->unit_count; i++)
+    for (uint32_t place = 0; place < timing->occupancy; place++)
+      destroy_workgroup(timing->units[i].places[place].workgroup);
+  free(timing->units);
+  free(timing->operation_numbers.table);
+  free(timing->operations);
+  free(timing->line_numbers.table);
+  free(timing->line_in_l2);
+  free(timing);
+}
+
+static Workgroup *create_workgroup(Timing *timing, const WaveTrace *traces) {
+  uint32_t count = timing->launch.waves_per_workgroup;
+  Workgroup *group = calloc(1, sizeof *group + count * sizeof(Wave));
+  if (!group)
+    return NULL;
+  group->wave_count = group->running = count;
+  bool interlocked = timing->machine->issue.vector_latency;
+  for (uint32_t i = 0; i < count; i++) {
+    Wave *wave = &group->waves[i];
+    wave->results = interlocked ? calloc(REG_COUNT, sizeof *wave->results) : NULL;
+    if ((interlocked && !wave->results) || !path_make(timing, &traces[i], &wave->path)) {
+      destroy_workgroup(group);
+      return NULL;
+    }
+    wave->workgroup = group;
+    wave->step = wave->path.steps;
+    wave->end = wave->step + wave->path.step_count;
+    wave->line = wave->path.lines;
+    wave->age = timing->waves_started++;
+  }
+  return group;
+}
+
+static void retire_workgroups(Timing *timing, ComputeUnit *unit) {
+  for (uint32_t place = 0; place < timing->occupancy; place++) {
+    Workgroup *group = unit->places[place].workgroup;
+    if (!group || group->running)
+      continue;
+    unit->places[place].workgroup = NULL;
+    unit->places[place].free = group->ended + DISPATCH_GAP;
+    unit->vacated = later(unit->vacated, group->ended);
+    timing->end = later(timing->end, group->ended);
+    timing->resident--;
+    unit->resident--;
+    destroy_workgroup(group);
+  }
+}
+
+static void advance(Timing *timing) {
+  timing->now += SLICE_CLOCKS;
+  // The unit that goes first is first in memory's queue, so that privilege goes round.
+  uint32_t first = timing->now / SLICE_CLOCKS % timing->unit_count;
+  for (uint32_t i = 0; i < timing->unit_count; i++) {
+    ComputeUnit *unit = &timing->units[(first + i) % timing->unit_count];
+    if (!unit->resident)
+      continue;
+    unit_run(timing, unit, timing->now);
+    retire_workgroups(timing, unit);
+  }
+}
+
+// Offers the workgroup to the units in turn.
+static bool start_workgroup(Timing *timing, Workgroup *group) {
+  for (uint32_t tried = 0; tried < timing->unit_count; tried++) {
+    ComputeUnit *unit = &timing->units[timing->next_unit];
+    timing->next_unit = (timing->next_unit + 1) % timing->unit_count;
+    for (uint32_t place = 0; place < timing->occupancy; place++) {
+      if (unit->places[place].workgroup || unit->places[place].free > timing->now)
+        continue;
+      unit->places[place].workgroup = group;
+      unit->resident++;
+      timing->resident++;
+      for (uint32_t i = 0; i < group->wave_count; i++) {
+        group->waves[i].simd = (place * group->wave_count + i) % SIMDS;
+        group->waves[i].ready = timing->now;
+        unit_add_wave(unit, &group->waves[i]);
+      }
+      return true;
+    }
+  }
+  return false;
+}
+
+bool timing_add_workgroup(Timing *timing, const WaveTrace *waves) {
+  Workgroup *group = create_workgroup(timing, waves);
+  while (group && !start_workgroup(timing, group))
+    advance(timing);
+  return group;
+}
+
+void timing_finish(Timing *timing, TimingResult *result) {
+  while (timing->resident)
+    advance(timing);
+  *result = (TimingResult){
+      .cycles = LAUNCH_CLOCKS + later(timing->end, (Clock)timing->memory_free),
+      .matrix_cycles = (double)timing->matrix_clocks / SIMDS,
+  };
+  for (uint32_t i = 0; i < timing->unit_count; i++)
+    result->occupied_cycles += (double)timing->units[i].vacated;
+}

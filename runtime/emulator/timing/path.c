@@ -1,0 +1,67 @@
+// Keeps of a wave's trace only what the model needs, since all resident waves are held at once.
+#include "runtime/emulator/timing/model.h"
+
+#include <stdlib.h>
+
+static bool number_operation(Timing *timing, const Facts *facts, uint32_t *number) {
+  uint32_t known = timing->operation_numbers.count;
+  if (known == timing->operation_capacity) {
+    size_t capacity = 2 * (size_t)known + 256;
+    Operation *grown = realloc(timing->operations, capacity * sizeof *grown);
+    if (!grown)
+      return false;
+    timing->operations = grown;
+    timing->operation_capacity = capacity;
+  }
+  if (!number_of(&timing->operation_numbers, facts->address, number))
+    return false;
+  if (*number == known)
+    timing->operations[known] = operation_make(timing, facts);
+  return true;
+}
+
+static bool number_line(Timing *timing, uint64_t line, uint32_t *number) {
+  uint32_t known = timing->line_numbers.count;
+  if (known == timing->line_capacity) {
+    size_t capacity = 2 * (size_t)known + 256;
+    Clock *grown = realloc(timing->line_in_l2, capacity * sizeof *grown);
+    if (!grown)
+      return false;
+    timing->line_in_l2 = grown;
+    timing->line_capacity = capacity;
+  }
+  timing->line_in_l2[known] = 0;
+  return number_of(&timing->line_numbers, line, number);
+}
+
+static uint32_t amount_of(const TraceEvent *event, const TraceEvent *end) {
+  const Facts *facts = event->facts;
+  switch (facts->unit) {
+  case UNIT_LDS: return event->lds_cycles;
+  case UNIT_VMEM: return facts->is_scratch ? 0 : event->lines;
+  case UNIT_BRANCH:
+    return event + 1 < end && event[1].facts->address != facts->address + facts->size;
+  default: return 0;
+  }
+}
+
+bool path_make(Timing *timing, const WaveTrace *trace, Path *path) {
+  path->steps = malloc(trace->count * sizeof(Step) + trace->line_count * sizeof(uint32_t));
+  if (!path->steps)
+    return false;
+  uint32_t *lines = (uint32_t *)(path->steps + trace->count);
+  path->lines = lines;
+  path->step_count = trace->count;
+  for (size_t i = 0; i < trace->count; i++) {
+    const TraceEvent *event = &trace->events[i];
+    if (!number_operation(timing, event->facts, &path->steps[i].operation))
+      return false;
+    path->steps[i].amount = amount_of(event, trace->events + trace->count);
+    if (event->lds_conflict_cycles)
+      timing->operations[path->steps[i].operation].conflict_clocks += event->lds_conflict_cycles;
+  }
+  for (size_t i = 0; i < trace->line_count; i++)
+    if (!number_line(timing, trace->lines[i], &lines[i]))
+      return false;
+  return true;
+}
