@@ -2,7 +2,7 @@
 #include "codegen/backend.h"
 
 #include "codegen/schedule/backward.h"
-#include "passes/bounds.h"
+#include "ir/bounds.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 // Builds the ops that only move elements.
 #include "ir/build_parts.h"
-#include "ir/expr_node.h"
+#include "ir/expr/node.h"
 
 // A product of dims, with its constant part apart.
 typedef struct Factors {

@@ -1,7 +1,6 @@
 // Deep copies of modules.
-#include "ir/api.h"
 #include "ir/builder.h"
-#include "ir/expr_node.h"
+#include "ir/expr/node.h"
 
 typedef struct Cloner {
   Arena *scratch;
@@ -28,12 +27,13 @@ static const Expr *clone_expr(void *data, const Expr *e) {
   const Expr **operands = NEW(c->scratch, const Expr *, e->operand_count);
   for (int k = 0; k < e->operand_count; k++)
     operands[k] = clone_expr(c, e->operands[k]);
+  if (e->kind == EXPR_LOAD)
+    return keep_copy(c, e, expr_load(c->module->exprs, c->values[e->tensor->id], operands));
   Expr node = {.kind = e->kind,
                .operand_count = e->operand_count,
                .operands = e->operand_count ? operands : NULL,
                .factors = e->factors,
-               .number = e->number,
-               .tensor = e->tensor ? c->values[e->tensor->id] : NULL};
+               .number = e->number};
   return keep_copy(c, e, expr_node(c->module->exprs, node));
 }
 
@@ -161,16 +161,4 @@ Module *module_clone(const Module *module) {
   }
   arena_destroy(scratch);
   return c.module;
-}
-
-static bool replace_by_clone(Arena *scratch, void *data) {
-  (void)scratch;
-  const Module **module = (const Module **)data;
-  *module = module_clone(*module);
-  return true;
-}
-
-AttnModule *attn_module_clone(const AttnModule *module) {
-  bool cloned = module && context_guard(module->context, replace_by_clone, (void *)&module);
-  return cloned ? (AttnModule *)module : NULL;
 }

@@ -2,9 +2,10 @@
 #ifndef ATTN_IR_IR_H
 #define ATTN_IR_IR_H
 
-#include "ir/expr.h"
+#include "ir/expr/expr.h"
+#include <attn/ir.h>
 
-enum { MAX_RANK = 8, MAX_SIZES = 4096 };
+enum { MAX_SIZES = 4096 };
 #define MAX_BYTES (INT64_C(1) << 62) // of one tensor
 
 typedef enum Element {
@@ -102,6 +103,8 @@ typedef enum Reduction {
   REDUCE_LOGSUMEXP,
 } Reduction;
 
+extern const char *const reduction_names[]; // by Reduction
+
 // One value for the whole tensor, or else `data`: row-major, little-endian, in the element type.
 typedef struct Constant {
   Scalar splat;
@@ -147,6 +150,8 @@ typedef enum Stage {
   STAGE_COUNT
 } Stage;
 
+extern const char *const stage_names[STAGE_COUNT];
+
 // How an attention_grad is compiled. The interpreter gives the whole gradient regardless.
 typedef struct GradientOptions {
   Stage stage;           // the only one to launch
@@ -187,6 +192,9 @@ typedef enum MaskName {
   MASK_KV_CACHE = 2,
   MASK_SLIDING_WINDOW = 4,
 } MaskName;
+
+enum { MASK_NAME_COUNT = 3 };
+extern const char *const mask_names[MASK_NAME_COUNT]; // by the position of a MaskName's bit
 
 // An element of an i32 or i64 argument, clipped to [min, max]; its type's limits mean no clip.
 typedef struct SequenceLength {
@@ -307,6 +315,7 @@ const Type *type_get(Module *module, Element element, int rank, const Expr *cons
 const Expr *type_element_count(ExprPool *pool, const Type *type);
 // For messages: "tensor<2x?xf16>", or "f32" for a scalar.
 const char *type_describe(Arena *arena, const Type *type);
+AttnType public_type(const Type *type);
 const Expr *dims_product(ExprPool *pool, const Expr *const *dims, int count);
 const Expr *const *exprs_copy(Arena *arena, const Expr *const *exprs, int count);
 // The same expression, or two that a requirement of the function makes equal.
@@ -332,6 +341,8 @@ void attention_indices(Module *module, const Op *attention, const Expr *indices[
 void view_source_index(Module *module, const Op *view, const Expr *const *index,
                        const Expr **source_index);
 
+// The tensor holds integers, and takes an index for each axis. An i1 is 0 or 1.
+const Expr *expr_load(ExprPool *pool, Value *tensor, const Expr *const *indices);
 const Expr *clamp_to_axis(ExprPool *pool, const Expr *index, const Expr *dim);
 
 // An elementwise or comparison op on one set of operands; the folder and the interpreter share it.
@@ -341,6 +352,10 @@ Scalar scalar_round(Element element, Scalar value);
 Scalar scalar_load(Element element, const void *data, int64_t position);
 void scalar_store(Element element, void *data, int64_t position, Scalar value);
 
+// These three need a guard.
 bool function_verify(Function *function);
+bool module_verify(const Module *module);
+// The copy shares nothing with the original but its context, and its values keep their ids.
+Module *module_clone(const Module *module);
 
 #endif

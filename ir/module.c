@@ -9,6 +9,16 @@ const OpInfo op_info[OP_COUNT] = {
 #undef OP
 };
 
+const char *const mask_names[MASK_NAME_COUNT] = {"causal", "kv_cache", "sliding_window"};
+
+const char *const reduction_names[] = {
+    [REDUCE_SUM] = "sum", [REDUCE_PRODUCT] = "product",     [REDUCE_MIN] = "min",
+    [REDUCE_MAX] = "max", [REDUCE_LOGSUMEXP] = "logsumexp",
+};
+
+const char *const stage_names[STAGE_COUNT] = {
+    [STAGE_PREPROCESS] = "preprocess", [STAGE_MAIN] = "main", [STAGE_POSTPROCESS] = "postprocess"};
+
 Module *module_create(Context *context) {
   Arena *arena = arena_create(context);
   Module *module = NEW(arena, Module, 1);
@@ -92,6 +102,13 @@ const char *type_describe(Arena *arena, const Type *type) {
       text_format(&text, "?x");
   text_format(&text, "%s>", element_info[type->element].name);
   return text.data;
+}
+
+AttnType public_type(const Type *type) {
+  AttnType result = {.element = (AttnElement)type->element, .rank = type->rank};
+  for (int k = 0; k < type->rank; k++)
+    result.dims[k] = expr_is_constant(type->dims[k]) ? type->dims[k]->number : ATTN_DYNAMIC;
+  return result;
 }
 
 bool element_is_in(Element element, ElementSet set) {

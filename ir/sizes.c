@@ -1,6 +1,6 @@
 // Run-time sizes while a function is built: what they must satisfy, and which of them are equal.
 #include "ir/build_parts.h"
-#include "ir/expr_node.h"
+#include "ir/expr/node.h"
 
 enum { MAX_SOLUTION_WEIGHT = 16, MAX_COUNT_TERMS = 256 };
 

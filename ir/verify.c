@@ -324,3 +324,10 @@ bool function_verify(Function *function) {
   arena_destroy(arena);
   return is_valid;
 }
+
+bool module_verify(const Module *module) {
+  for (size_t k = 0; k < module->functions.count; k++)
+    if (!function_verify(module->functions.items[k]))
+      return false;
+  return true;
+}

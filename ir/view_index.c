@@ -82,6 +82,12 @@ static void reshape_source_index(ExprPool *pool, const Type *to, const Type *fro
   map_group(pool, &result, &source, index, source_index);
 }
 
+const Expr *expr_load(ExprPool *pool, Value *tensor, const Expr *const *indices) {
+  const Type *type = tensor->type;
+  return expr_element(pool, tensor, tensor->id, element_min(type->element),
+                      element_max(type->element), indices, type->rank);
+}
+
 const Expr *clamp_to_axis(ExprPool *pool, const Expr *index, const Expr *dim) {
   return expr_clamp(pool, index, expr_constant(pool, 0), expr_offset(pool, dim, -1));
 }

@@ -3,11 +3,6 @@
 
 #include <math.h>
 
-const Scalar *splat_of(const Value *value) {
-  const Op *op = defined_by(value, OP_CONSTANT);
-  return op && !op->attr.constant.data ? &op->attr.constant.splat : NULL;
-}
-
 bool splat_equals(const Value *value, double number) {
   const Scalar *splat = splat_of(value);
   return splat && (value_is_float(value) ? splat->f : (double)splat->i) == number;

@@ -1,7 +1,7 @@
 // The table of passes, and running them.
 #include "passes/passes.h"
 
-#include "ir/api.h"
+#include "passes/pass.h"
 #include <attn/passes.h>
 
 #include <string.h>

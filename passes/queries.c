@@ -1,6 +1,6 @@
 // The public calls that ask about a function's attentions.
-#include "ir/api.h"
-#include "passes/bounds.h"
+#include "ir/bounds.h"
+#include "ir/interpreter/interpret.h"
 #include <attn/passes.h>
 
 #include <string.h>

@@ -1,5 +1,5 @@
 // What a compiled function is meant to give. No pass runs here, since this is what checks them.
-#include "ir/api.h"
+#include "ir/interpreter/interpret.h"
 #include <attn/passes.h>
 
 #include <math.h>

@@ -39,46 +39,46 @@ typedef struct Visit {
   int next_operand;
 } Visit;
 
-typedef struct Sweep {
+typedef struct UseWalk {
   Pass *pass;
   Block *block;
   VECTOR(Visit) stack;
-} Sweep;
+} UseWalk;
 
 static uint32_t *stamp_of(Pass *pass, const Op *op) {
   return VALUE_ENTRY(&pass->stamps, uint32_t, op->results);
 }
 
-static void enter(Sweep *sweep, Op *op) {
-  if (!op || *stamp_of(sweep->pass, op) == sweep->pass->last_stamp)
+static void enter(UseWalk *walk, Op *op) {
+  if (!op || *stamp_of(walk->pass, op) == walk->pass->last_stamp)
     return;
-  *stamp_of(sweep->pass, op) = sweep->pass->last_stamp;
-  PUSH(sweep->pass->scratch, sweep->stack, (Visit){op, 0});
+  *stamp_of(walk->pass, op) = walk->pass->last_stamp;
+  PUSH(walk->pass->scratch, walk->stack, (Visit){op, 0});
 }
 
 // Stamps the op and all that it uses, and with `append` adds each to the block after its operands.
-static void stamp_used(Sweep *sweep, Op *root, bool append) {
-  bool owns_captures = sweep->block == &sweep->pass->function->body;
-  enter(sweep, root);
-  while (sweep->stack.count) {
-    Visit *top = &sweep->stack.items[sweep->stack.count - 1];
+static void stamp_used(UseWalk *walk, Op *root, bool append) {
+  bool owns_captures = walk->block == &walk->pass->function->body;
+  enter(walk, root);
+  while (walk->stack.count) {
+    Visit *top = &walk->stack.items[walk->stack.count - 1];
     Op *op = top->op;
     if (top->next_operand < op->operand_count + (owns_captures ? op->capture_count : 0)) {
-      enter(sweep, op->operands[top->next_operand++]->op);
+      enter(walk, op->operands[top->next_operand++]->op);
       continue;
     }
-    sweep->stack.count--;
+    walk->stack.count--;
     if (append)
-      PUSH(sweep->pass->module->arena, sweep->block->ops, op);
+      PUSH(walk->pass->module->arena, walk->block->ops, op);
   }
 }
 
 static void sweep_resolved(Pass *pass, Block *block) {
-  Sweep sweep = {.pass = pass, .block = block};
+  UseWalk walk = {.pass = pass, .block = block};
   uint32_t live = ++pass->last_stamp;
   for (size_t n = 0; n < block->results.count; n++) {
     block->results.items[n] = value_resolve(block->results.items[n]);
-    stamp_used(&sweep, block->results.items[n]->op, false);
+    stamp_used(&walk, block->results.items[n]->op, false);
   }
   size_t count = block->ops.count;
   Op **ops = arena_copy(pass->scratch, block->ops.items, count, sizeof *ops);
@@ -86,7 +86,7 @@ static void sweep_resolved(Pass *pass, Block *block) {
   pass->last_stamp++;
   for (size_t n = 0; n < count; n++)
     if (*stamp_of(pass, ops[n]) == live)
-      stamp_used(&sweep, ops[n], true);
+      stamp_used(&walk, ops[n], true);
 }
 
 void block_sweep(Pass *pass, Block *block) {
@@ -217,16 +217,4 @@ void block_rewrite(Pass *pass, Block *block, Rule *rule) {
 void region_simplify(Pass *pass, Op *kernel) {
   block_rewrite(pass, kernel->region, fold);
   op_resolve(pass->module, kernel);
-}
-
-static Value *canonical_form(Pass *pass, Builder *b, Op *op) {
-  static Rule *const rules[] = {fold, evaluate_constant, raise_table, raise_softmax};
-  Value *better = NULL;
-  for (size_t k = 0; k < COUNT_OF(rules) && !better; k++)
-    better = rules[k](pass, b, op);
-  return better;
-}
-
-void canonicalize(Pass *pass) {
-  block_rewrite(pass, &pass->function->body, canonical_form);
 }

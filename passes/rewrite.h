@@ -3,7 +3,8 @@
 #define ATTN_PASSES_REWRITE_H
 
 #include "ir/builder.h"
-#include "passes/passes.h"
+#include "ir/inspect.h"
+#include "passes/pass.h"
 
 // Returns a value to stand for the op's one result, or NULL. What it builds is rewritten in turn.
 typedef Value *Rule(Pass *pass, Builder *b, Op *op);
@@ -19,34 +20,10 @@ void region_simplify(Pass *pass, Op *kernel);
 // Counts how often each value of the function's body is used, in entries of uint32_t.
 ValueTable count_uses(Pass *pass);
 
-// Rules.
+// The rule for local simplifications.
 Value *fold(Pass *pass, Builder *b, Op *op);
-Value *evaluate_constant(Pass *pass, Builder *b, Op *op);
-Value *raise_table(Pass *pass, Builder *b, Op *op);
-Value *raise_softmax(Pass *pass, Builder *b, Op *op);
 
-static inline Op *defined_by(const Value *value, OpKind kind) {
-  return value->op && value->op->kind == kind ? value->op : NULL;
-}
-static inline bool op_is_elementwise(const Op *op) {
-  OpClass op_class = op_info[op->kind].op_class;
-  return op_class == CLASS_ELEMENTWISE || op_class == CLASS_COMPARISON;
-}
-static inline bool op_is_view(const Op *op) {
-  return op_info[op->kind].op_class == CLASS_VIEW;
-}
-static inline bool value_is_float(const Value *value) {
-  return element_info[value->type->element].is_float;
-}
-static inline bool element_is_half(Element element) {
-  return element == ELEMENT_F16 || element == ELEMENT_BF16;
-}
-static inline bool op_is_float_cast(const Op *op) {
-  return op->kind == OP_CAST && value_is_float(op->operands[0]) && value_is_float(op->results);
-}
-
-// The value of every element, or NULL.
-const Scalar *splat_of(const Value *value);
+// Whether every element is this number.
 bool splat_equals(const Value *value, double number);
 // Whether every value of the one type is a value of the other.
 bool element_holds_all(Element wide, Element narrow);

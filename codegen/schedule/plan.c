@@ -1,7 +1,7 @@
 // Writes the launch plan as JSON. docs/plan.md describes it.
 #include "codegen/schedule/program.h"
 
-#include "passes/bounds.h"
+#include "ir/bounds.h"
 #include "runtime/plan.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "codegen/schedule/problem.h"
 
-#include "passes/bounds.h"
+#include "ir/bounds.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef ATTN_CODEGEN_SCHEDULE_SCHEDULE_H
 #define ATTN_CODEGEN_SCHEDULE_SCHEDULE_H
 
-#include "ir/support.h"
+#include "ir/support/support.h"
 
 enum { MAX_TILE_KEYS = 128 };
 

@@ -1,8 +1,6 @@
 // The public builder's calls.
 #include "ir/api/draft.h"
 
-#include "ir/api.h"
-
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>

@@ -1,6 +1,5 @@
 // The public calls on modules, functions and types.
-#include "ir/api.h"
-
+#include "ir/import/import.h"
 #include "ir/text/text.h"
 
 #include <string.h>
@@ -18,21 +17,11 @@ typedef struct Parse {
   Module *module;
 } Parse;
 
-bool module_verify(const Module *module) {
-  for (size_t k = 0; k < module->functions.count; k++)
-    if (!function_verify(module->functions.items[k]))
-      return false;
-  return true;
-}
-
 static bool parse_and_verify(Arena *scratch, void *data) {
   (void)scratch;
   Parse *parse = data;
-  parse->module = parse_module(parse->context, &parse->source);
-  if (parse->module && module_verify(parse->module))
-    return true;
-  attn_module_destroy(parse->module);
-  return false;
+  parse->module = import_text(parse->context, &parse->source);
+  return parse->module != NULL;
 }
 
 AttnModule *attn_module_parse(AttnContext *context, const char *name, const char *text,
@@ -46,6 +35,18 @@ AttnModule *attn_module_parse(AttnContext *context, const char *name, const char
 void attn_module_destroy(AttnModule *module) {
   if (module)
     arena_destroy(module->arena);
+}
+
+static bool replace_by_clone(Arena *scratch, void *data) {
+  (void)scratch;
+  const Module **module = (const Module **)data;
+  *module = module_clone(*module);
+  return true;
+}
+
+AttnModule *attn_module_clone(const AttnModule *module) {
+  bool cloned = module && context_guard(module->context, replace_by_clone, (void *)&module);
+  return cloned ? (AttnModule *)module : NULL;
 }
 
 typedef struct Print {
@@ -99,13 +100,6 @@ size_t attn_function_input_count(const AttnFunction *function) {
 
 size_t attn_function_result_count(const AttnFunction *function) {
   return function ? function->body.results.count : 0;
-}
-
-AttnType public_type(const Type *type) {
-  AttnType result = {.element = (AttnElement)type->element, .rank = type->rank};
-  for (int k = 0; k < type->rank; k++)
-    result.dims[k] = expr_is_constant(type->dims[k]) ? type->dims[k]->number : ATTN_DYNAMIC;
-  return result;
 }
 
 static bool get_type(const Function *function, const char *what, Value *const *values, size_t count,

@@ -1,6 +1,5 @@
 // From an op's name and public attributes to the builder's call for it.
 #include "ir/api/draft.h"
-#include "ir/text/printer.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // Reading attributes, and the translations that dialects share.
-#include "ir/import/import.h"
+#include "ir/import/rules.h"
 
 #include <inttypes.h>
 

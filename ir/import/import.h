@@ -1,82 +1,15 @@
-// Ops of other dialects become native ops as they are read. Each op is one row of its dialect's
-// table. A function that returns false or NULL has reported why.
+// Graphs from other descriptions. Both calls need a guard, and report what is wrong.
 #ifndef ATTN_IR_IMPORT_IMPORT_H
 #define ATTN_IR_IMPORT_IMPORT_H
 
-#include "ir/text/parser.h"
+#include "ir/builder.h"
+#include <attn/builder.h>
 
-typedef struct ImportRule ImportRule;
+// Parses text in the attn dialect and the imported ones, and verifies it. Returns NULL on failure.
+Module *import_text(Context *context, const Source *source);
 
-// One op, in whichever form it was written. It has one result.
-typedef struct Import {
-  Parser *parser;
-  Builder *b;
-  ExprPool *pool;
-  const ImportRule *rule;
-  Value *const *x; // operands
-  int count;
-  WrittenType result;
-} Import;
-
-enum { ANY_NUMBER = INT32_MAX };
-
-struct ImportRule {
-  const char *name;
-  Value *(*translate)(Import *op);
-  int least, most; // operands
-  int variant;     // for translate(), such as an OpKind
-  // The attributes that the custom form writes in brackets without their names, in order.
-  const char *unnamed[3];
-};
-
-// Each table ends with an empty row, and the list of tables with NULL.
-extern const ImportRule tosa_rules[], tosa_layout_rules[], upstream_rules[], migraphx_rules[];
-extern const ImportRule *const import_dialects[];
-
-// Reads what follows the op's name, and builds it.
-Value *import_op(Parser *p, const ImportRule *rule, bool is_generic, size_t result_count);
-
-// Reports "NAME ...", and returns NULL.
-Value *import_error(const Import *op, const char *format, ...) PRINTF_LIKE(2);
-
-typedef struct Integers {
-  int count;
-  int64_t items[2 * MAX_RANK];
-} Integers;
-
-bool has_attribute(const Import *op, const char *name);
-// Whether the attribute is there and is this word, bare, quoted or as in #tosa.nan_mode<IGNORE>.
-bool attribute_is(const Import *op, const char *name, const char *word);
-// Reads `true` or `1 : i1`.
-bool attribute_is_true(const Import *op, const char *name);
-bool require_attribute(const Import *op, const char *name, Lexer *value);
-bool integer_attribute(const Import *op, const char *name, int64_t *number);
-bool axis_attribute(const Import *op, const char *name, int rank, int *axis);
-// Reads `[1, 2]`, `array<i64: 1, 2>` or `dense<[1, 2]> : type`.
-bool integers_attribute(const Import *op, const char *name, Integers *list);
-bool constant_integers(const Import *op, const Value *value, Integers *list);
-// Checks that the list has this many items.
-bool expect_count(const Import *op, const Integers *list, int count);
-// Checks an axis, which counts from the end when it is negative.
-bool resolve_axis(const Import *op, int64_t number, int rank, int *axis);
-// Whether the value is a constant whose elements are all 0.
-bool is_zero(const Value *value);
-
-// A scalar of the same element type as x.
-Value *number_like(const Import *op, const Value *x, double number);
-Value *cast_unless_same(const Import *op, Value *x, Element element);
-Value *reshape_to_result(const Import *op, Value *x);
-Value *transpose_by(const Import *op, const Integers *order);
-// Fills in the slice and the sizes that take all of x.
-void whole_slice(const Import *op, const Value *x, Slice *slice, const Expr **dims);
-
-// Translations that several dialects share. The variant is an OpKind where one is needed.
-Value *import_elementwise(Import *op);
-enum { SPLAT_TAKES_RESULT_TYPE = 1 };
-Value *import_constant(Import *op);
-Value *import_identity(Import *op);
-Value *import_reciprocal(Import *op);
-Value *import_rsqrt(Import *op);
-Value *import_sigmoid(Import *op);
+// Builds a standard attention's inputs and ops in an empty function, up to its return. Gives the
+// number of results, or 0 on failure.
+int import_descriptor(Builder *b, const AttnAttentionDesc *d, Value *results[2]);
 
 #endif

@@ -1,7 +1,7 @@
 // The migraphx dialect, which is what MIGraphX hands to rocMLIR. Strides matter in a function's
 // signature, and on a multibroadcast. Elsewhere they say how a value could be laid out, not what it
 // is.
-#include "ir/import/import.h"
+#include "ir/import/rules.h"
 
 // MIGraphX's own number for its boolean type, which the dialect writes as si8.
 enum { BOOL_TYPE = 0 };

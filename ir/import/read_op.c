@@ -1,11 +1,9 @@
 // The custom and generic forms of imported ops. One grammar serves all the custom forms.
 #include "ir/import/import.h"
+#include "ir/import/rules.h"
 #include "ir/text/number.h"
 
 #include <string.h>
-
-const ImportRule *const import_dialects[] = {tosa_rules, tosa_layout_rules, upstream_rules,
-                                             migraphx_rules, NULL};
 
 static void add_attribute(Parser *p, const char *name, Lexer value) {
   PUSH(p->scratch, p->attributes, (Attribute){{name, strlen(name)}, value});
@@ -90,7 +88,8 @@ static bool read_custom(Parser *p, Import *op) {
   return parse_attributes(p, &p->attributes) && read_types(p, op);
 }
 
-Value *import_op(Parser *p, const ImportRule *rule, bool is_generic, size_t result_count) {
+static Value *import_op(Parser *p, const void *row, bool is_generic, size_t result_count) {
+  const ImportRule *rule = row;
   Import op = {.parser = p, .b = &p->builder, .pool = p->module->exprs, .rule = rule};
   p->operands.count = p->attributes.count = p->types.count = 0;
   if (!(is_generic ? read_generic(p, &op) : read_custom(p, &op)))
@@ -107,4 +106,20 @@ Value *import_op(Parser *p, const ImportRule *rule, bool is_generic, size_t resu
     return import_error(&op, "needs a 'nan_mode' of PROPAGATE or IGNORE");
   Value *result = rule->translate(&op);
   return result && check_type(p, result->type, &op.result, "the result") ? result : NULL;
+}
+
+static void add_dialects(Parser *p) {
+  static const ImportRule *const dialects[] = {tosa_rules, tosa_layout_rules, upstream_rules,
+                                               migraphx_rules};
+  for (size_t k = 0; k < COUNT_OF(dialects); k++)
+    for (const ImportRule *rule = dialects[k]; rule->name; rule++)
+      parser_add_op(p, rule->name, import_op, rule);
+}
+
+Module *import_text(Context *context, const Source *source) {
+  Module *module = parse_module(context, source, add_dialects);
+  if (!module || module_verify(module))
+    return module;
+  arena_destroy(module->arena);
+  return NULL;
 }

@@ -1,5 +1,5 @@
 // TOSA's arithmetic, in the spellings of version 1.0 and before.
-#include "ir/import/import.h"
+#include "ir/import/rules.h"
 #include "ir/text/number.h"
 
 #include <math.h>

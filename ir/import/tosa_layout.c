@@ -1,5 +1,5 @@
 // TOSA's ops that only move elements.
-#include "ir/import/import.h"
+#include "ir/import/rules.h"
 
 // A list is an operand in one version of TOSA and an attribute in another.
 static bool read_list(const Import *op, int position, const char *name, Integers *list) {

@@ -4,24 +4,25 @@
 #include <math.h>
 #include <string.h>
 
-static Span span_of(const Interpreter *in, const Op *op, int tensor, int starts, int64_t sequence) {
+static Sequence sequence_of(const Interpreter *in, const Op *op, int tensor, int starts,
+                            int64_t sequence) {
   int64_t tokens = operand_tensor(in, op, tensor)->shape.dims[2];
   if (!starts)
-    return (Span){sequence, 0, tokens};
+    return (Sequence){sequence, 0, tokens};
   const Tensor *sums = operand_tensor(in, op, starts);
   int64_t first = clamp_integer(tensor_load(sums, &sequence).i, 0, tokens);
   int64_t end = clamp_integer(tensor_load(sums, &(int64_t){sequence + 1}).i, first, tokens);
-  return (Span){0, first, end - first};
+  return (Sequence){0, first, end - first};
 }
 
-static Tensor tokens_of(const Tensor *tensor, Span span, int64_t head) {
-  Tensor matrix = tensor_part(tensor, 0, 2, (int64_t[]){span.batch, head});
-  matrix.offset += span.first * matrix.strides[0];
-  matrix.shape.dims[0] = span.count;
+static Tensor tokens_of(const Tensor *tensor, Sequence tokens, int64_t head) {
+  Tensor matrix = tensor_part(tensor, 0, 2, (int64_t[]){tokens.batch, head});
+  matrix.offset += tokens.first * matrix.strides[0];
+  matrix.shape.dims[0] = tokens.count;
   return matrix;
 }
 
-static void unpack_head(Rows *rows, Span keys, int64_t kv_head) {
+static void unpack_head(Rows *rows, Sequence keys, int64_t kv_head) {
   Tensor k = tokens_of(rows->k, keys, kv_head), v = tokens_of(rows->v, keys, kv_head);
   Tensor transposed = k;
   for (int axis = 0; axis < 2; axis++) {
@@ -106,8 +107,8 @@ static void attend(Rows *rows, const int64_t *index) {
 
 static void attend_sequence(Rows *rows, const Op *op, int64_t sequence) {
   const Interpreter *in = rows->region.in;
-  Span queries = span_of(in, op, ATTENTION_Q, op->attr.attention.query_starts, sequence);
-  Span keys = span_of(in, op, ATTENTION_K, op->attr.attention.key_starts, sequence);
+  Sequence queries = sequence_of(in, op, ATTENTION_Q, op->attr.attention.query_starts, sequence);
+  Sequence keys = sequence_of(in, op, ATTENTION_K, op->attr.attention.key_starts, sequence);
   int64_t heads = rows->q->shape.dims[1], group = heads / rows->k->shape.dims[1];
   int64_t *indices = rows->region.indices;
   indices[SCORE_BATCH] = sequence;

@@ -5,9 +5,9 @@
 #include "ir/interpreter/interpreter.h"
 
 // The tokens of one sequence, within one entry of the batch axis.
-typedef struct Span {
+typedef struct Sequence {
   int64_t batch, first, count;
-} Span;
+} Sequence;
 
 typedef struct Gradients Gradients;
 
@@ -17,7 +17,7 @@ typedef struct Rows {
   const Tensor *q, *k, *v;
   Tensor output, lse;
   int64_t head_dim, value_dim, kv_head;
-  Span keys;
+  Sequence keys;
   bool has_sink;
   bool has_finite_fill;
   double weakest_fill;

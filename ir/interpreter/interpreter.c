@@ -1,7 +1,7 @@
 // Binds a function to its inputs and runs its ops in order.
 #include "ir/interpreter/interpreter.h"
 
-#include "ir/api.h"
+#include "ir/interpreter/interpret.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -44,8 +44,8 @@ static bool refuse_input(Arena *arena, const Function *function, size_t position
   Text text = {.arena = arena};
   for (int k = 0; k < given->rank && k < MAX_RANK; k++)
     text_format(&text, "%" PRId64 "x", given->dims[k]);
-  const char *element = attn_element_name(given->element);
-  text_format(&text, "%s", element ? element : "an unknown type");
+  bool is_known = (unsigned)given->element < ELEMENT_COUNT;
+  text_format(&text, "%s", is_known ? element_info[given->element].name : "an unknown type");
   return report_error(function->module->context, function->location,
                       "input %zu of '%s' is %s, but was given %s%s", position, function->name,
                       type_describe(arena, function->body.arguments.items[position]->type),
@@ -164,17 +164,17 @@ static void run_body(Interpreter *in, const Block *body, size_t *uses) {
   }
 }
 
-typedef struct Call {
+typedef struct Invocation {
   const Function *function;
   const AttnType *input_types;
   AttnType *result_types;
   const void *const *inputs;
   void *const *results;
   Reading reading;
-} Call;
+} Invocation;
 
-static bool has_memory(const Call *call, const int64_t *sizes, const char *what, const Value *value,
-                       size_t position, const void *memory) {
+static bool has_memory(const Invocation *call, const int64_t *sizes, const char *what,
+                       const Value *value, size_t position, const void *memory) {
   Shape shape = shape_of(value->type, sizes);
   return memory || !shape_count(&shape) ||
          report_error(call->function->module->context, (Location){0}, "%s %zu of '%s' is NULL",
@@ -182,7 +182,7 @@ static bool has_memory(const Call *call, const int64_t *sizes, const char *what,
 }
 
 static bool interpret(Arena *scratch, void *data) {
-  const Call *call = data;
+  const Invocation *call = data;
   const Function *function = call->function;
   const Block *body = &function->body;
   Interpreter in = {.context = function->module->context,
@@ -226,7 +226,7 @@ static bool interpret(Arena *scratch, void *data) {
 
 bool function_interpret(const Function *function, Reading reading, const AttnType *input_types,
                         const void *const *inputs, void *const *results) {
-  Call call = {function, input_types, NULL, inputs, results, reading};
+  Invocation call = {function, input_types, NULL, inputs, results, reading};
   return context_guard(function->module->context, interpret, &call);
 }
 
@@ -236,7 +236,7 @@ bool attn_function_interpret(const AttnFunction *function, const AttnType *input
 }
 
 static bool infer_results(Arena *scratch, void *data) {
-  const Call *call = data;
+  const Invocation *call = data;
   const int64_t *sizes = function_bind_sizes(scratch, call->function, call->input_types);
   for (size_t n = 0; sizes && n < call->function->body.results.count; n++) {
     const Type *type = call->function->body.results.items[n]->type;
@@ -250,6 +250,6 @@ static bool infer_results(Arena *scratch, void *data) {
 
 bool attn_function_infer_results(const AttnFunction *function, const AttnType *inputs,
                                  AttnType *results) {
-  Call call = {.function = function, .input_types = inputs, .result_types = results};
+  Invocation call = {.function = function, .input_types = inputs, .result_types = results};
   return function && context_guard(function->module->context, infer_results, &call);
 }

@@ -5,7 +5,7 @@
 #ifndef ATTN_IR_TEXT_LEXER_H
 #define ATTN_IR_TEXT_LEXER_H
 
-#include "ir/support.h"
+#include "ir/support/support.h"
 
 // Of brackets, modules and expressions alike.
 enum { MAX_NESTING = 256 };

@@ -25,16 +25,16 @@ bool parse_result_types(Parser *p, Statement *s);
 // The element type written for a result.
 Element result_element(const Statement *s, size_t result, Element otherwise);
 
-typedef struct Shape {
+typedef struct WrittenShape {
   bool is_given;
   int rank;
   const Expr *dims[MAX_RANK]; // NULL for `?`
-} Shape;
+} WrittenShape;
 
 // Reads `[sizes]` if it stands at the cursor.
-bool parse_optional_shape(Parser *p, Shape *shape);
+bool parse_optional_shape(Parser *p, WrittenShape *shape);
 // Takes the shape from the result type when none was given.
-bool complete_shape(Parser *p, const Statement *s, bool allows_unknown, Shape *shape);
+bool complete_shape(Parser *p, const Statement *s, bool allows_unknown, WrittenShape *shape);
 
 // One key of an op's `{key = value, ...}`.
 typedef struct Option {

@@ -1,12 +1,12 @@
 // Statements: the names of results, and which parser an op's name leads to.
-#include "ir/import/import.h"
 #include "ir/text/parser.h"
 
 #include <string.h>
 
-// An imported op when it has a rule, and otherwise a native one.
+// Another dialect's op when it has a parser, and otherwise a native one.
 typedef struct OpEntry {
-  const ImportRule *rule;
+  ForeignOpParser *parse;
+  const void *rule;
   OpKind kind;
 } OpEntry;
 
@@ -14,15 +14,13 @@ static void add_op(Parser *p, const char *name, OpEntry entry) {
   *table_slot(&p->ops, name, strlen(name)) = arena_copy(p->scratch, &entry, 1, sizeof entry);
 }
 
-static const OpEntry *find_op(Parser *p, Span name) {
-  if (!p->ops.count) {
-    for (OpKind kind = 0; kind < OP_COUNT; kind++)
-      add_op(p, arena_format(p->scratch, "attn.%s", op_info[kind].name), (OpEntry){.kind = kind});
-    for (const ImportRule *const *rules = import_dialects; *rules; rules++)
-      for (const ImportRule *rule = *rules; rule->name; rule++)
-        add_op(p, rule->name, (OpEntry){.rule = rule});
-  }
-  return table_find(&p->ops, name.text, name.size);
+void parser_add_native_ops(Parser *p) {
+  for (OpKind kind = 0; kind < OP_COUNT; kind++)
+    add_op(p, arena_format(p->scratch, "attn.%s", op_info[kind].name), (OpEntry){.kind = kind});
+}
+
+void parser_add_op(Parser *p, const char *name, ForeignOpParser *parse, const void *rule) {
+  add_op(p, name, (OpEntry){.parse = parse, .rule = rule});
 }
 
 enum { MAX_NAMES = 8 };
@@ -61,13 +59,13 @@ static Value *parse_op(Parser *p, size_t result_count) {
   if ((!is_generic && !peek_word(lexer).size && !expected(lexer, "an op")) ||
       !expect_key(lexer, &name))
     return NULL;
-  const OpEntry *entry = find_op(p, name);
+  const OpEntry *entry = table_find(&p->ops, name.text, name.size);
   if (!entry)
     (void)LEXER_ERROR(&start, "unknown op '%.*s'", SPAN_FORMAT(name));
-  else if (entry->rule && p->region)
+  else if (entry->parse && p->region)
     (void)LEXER_ERROR(&start, "a region holds ops of the attn dialect only");
-  else if (entry->rule)
-    return import_op(p, entry->rule, is_generic, result_count);
+  else if (entry->parse)
+    return entry->parse(p, entry->rule, is_generic, result_count);
   else if (is_generic)
     (void)LEXER_ERROR(&start, "ops of the attn dialect are written without quotes");
   else

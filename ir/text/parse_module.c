@@ -1,6 +1,5 @@
 // Files, modules and functions, in MLIR's custom and generic forms.
 #include "ir/text/parser.h"
-#include "ir/text/text.h"
 
 #include <string.h>
 
@@ -264,7 +263,7 @@ static bool parse_file(Parser *p) {
   return true;
 }
 
-Module *parse_module(Context *context, const Source *source) {
+Module *parse_module(Context *context, const Source *source, void (*add_dialects)(Parser *p)) {
   Module *module = module_create(context);
   Arena *scratch = arena_create(context);
   Table empty = {.arena = scratch};
@@ -279,6 +278,8 @@ Module *parse_module(Context *context, const Source *source) {
       .ops = empty,
       .shared_elements = empty,
   };
+  parser_add_native_ops(&parser);
+  add_dialects(&parser);
   bool ok = parse_file(&parser);
   arena_destroy(scratch);
   if (!ok)

@@ -1,7 +1,6 @@
 // The attn dialect's ops that have no region, and the table of all its ops' syntax.
 #include "ir/text/native.h"
 #include "ir/text/number.h"
-#include "ir/text/printer.h"
 
 // A constant or a size is built again, which tells the passes more than a load would.
 static Value *bring_into_region(Parser *p, Value *value, const Expr *const *indices) {
@@ -70,12 +69,12 @@ static bool expect_result_type(Parser *p, Statement *s) {
          (s->type_count || expected(&p->lexer, "':' and the result's type"));
 }
 
-bool parse_optional_shape(Parser *p, Shape *shape) {
+bool parse_optional_shape(Parser *p, WrittenShape *shape) {
   shape->is_given = *p->lexer.at == '[';
   return !shape->is_given || parse_exprs(p, true, shape->dims, &shape->rank);
 }
 
-bool complete_shape(Parser *p, const Statement *s, bool allows_unknown, Shape *shape) {
+bool complete_shape(Parser *p, const Statement *s, bool allows_unknown, WrittenShape *shape) {
   if (!shape->is_given) {
     if (!s->type_count)
       return expected(&p->lexer, "the result's [sizes] or its type");
@@ -156,7 +155,7 @@ static Value *parse_constant(Parser *p, Statement *s) {
   Elements elements;
   if (!accept_number(&p->lexer))
     return parse_elements(p, &p->lexer, &elements) ? build_elements(p, &elements) : NULL;
-  Shape shape;
+  WrittenShape shape;
   Scalar splat;
   if (!parse_optional_shape(p, &shape) || !expect_result_type(p, s) ||
       !complete_shape(p, s, false, &shape) || !parse_number(&number, s->types[0].element, &splat))
@@ -166,7 +165,7 @@ static Value *parse_constant(Parser *p, Statement *s) {
 }
 
 static Value *parse_iota(Parser *p, Statement *s) {
-  Shape shape;
+  WrittenShape shape;
   Lexer place = {0};
   int axis;
   if (!parse_optional_shape(p, &shape) ||
@@ -230,7 +229,7 @@ static Value *parse_cast(Parser *p, Statement *s) {
 static Value *parse_reshape_or_broadcast(Parser *p, Statement *s) {
   bool is_reshape = s->kind == OP_RESHAPE;
   Value *x = parse_operand(p);
-  Shape shape;
+  WrittenShape shape;
   if (!x || !parse_optional_shape(p, &shape) || !parse_result_types(p, s) ||
       !complete_shape(p, s, is_reshape, &shape))
     return NULL;
@@ -265,7 +264,7 @@ static Value *parse_transpose(Parser *p, Statement *s) {
 static Value *parse_slice(Parser *p, Statement *s) {
   Value *x = parse_operand(p);
   Slice slice = {0};
-  Shape shape = {.is_given = true};
+  WrittenShape shape = {.is_given = true};
   if (!x || !parse_subscripts(p, x, slice.starts) || !parse_subscripts(p, x, shape.dims))
     return NULL;
   shape.rank = x->type->rank;

@@ -2,7 +2,6 @@
 #include "ir/score_options.h"
 #include "ir/text/native.h"
 #include "ir/text/number.h"
-#include "ir/text/printer.h"
 
 // Opens a scope, and reads `(%a, %b, ...)`: names for at least `least` of the symbols, in order.
 static bool parse_binders(Parser *p, const Symbol *symbols, size_t least, size_t most) {
@@ -57,7 +56,7 @@ static Value *close_region(Parser *p, const Builder *outer, Op *op, const Yield 
 
 Value *parse_view(Parser *p, Statement *s) {
   Value *x = parse_operand(p);
-  Shape shape;
+  WrittenShape shape;
   if (!x || !parse_optional_shape(p, &shape) || !parse_result_types(p, s) ||
       !complete_shape(p, s, false, &shape))
     return NULL;
@@ -83,7 +82,7 @@ static bool parse_map_extent(Parser *p, void *data) {
 
 Value *parse_map(Parser *p, Statement *s) {
   static const Option options[] = {{"reduce", parse_map_reduction}, {"extent", parse_map_extent}};
-  Shape shape;
+  WrittenShape shape;
   Map map = {0};
   if (!parse_optional_shape(p, &shape) || !parse_options(p, options, COUNT_OF(options), &map) ||
       !parse_result_types(p, s) || (!s->type_count && !expected(&p->lexer, "the result's type")) ||

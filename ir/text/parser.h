@@ -4,6 +4,7 @@
 
 #include "ir/builder.h"
 #include "ir/text/lexer.h"
+#include "ir/text/text.h"
 
 // Stands for `?` in a written type.
 enum { DYNAMIC = -1 };
@@ -35,7 +36,7 @@ typedef struct Symbol {
   int region;        // 0 at the function's level
 } Symbol;
 
-typedef struct Parser {
+struct Parser {
   Lexer lexer;
   Arena *scratch;
   Module *module;
@@ -54,13 +55,19 @@ typedef struct Parser {
   Values operands;
   Attributes attributes;
   WrittenTypes types;
-} Parser;
+};
 
 #define PARSER_ERROR(p, location, ...)                                                             \
   (report_error((p)->lexer.context, location, __VA_ARGS__), false)
 
 // parse_block.c
 
+// Reads what follows the name of another dialect's op, and builds native ops in its place.
+typedef Value *ForeignOpParser(Parser *p, const void *rule, bool is_generic, size_t result_count);
+
+void parser_add_native_ops(Parser *p);
+// `rule` is passed on to `parse`.
+void parser_add_op(Parser *p, const char *name, ForeignOpParser *parse, const void *rule);
 // Reads ops up to the return or yield that ends the block.
 bool parse_ops(Parser *p);
 // Reads `: T, U` if it stands at the cursor, and checks the values against it.

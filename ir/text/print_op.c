@@ -5,16 +5,6 @@
 
 #include <inttypes.h>
 
-const char *const mask_names[MASK_NAME_COUNT] = {"causal", "kv_cache", "sliding_window"};
-
-const char *const reduction_names[] = {
-    [REDUCE_SUM] = "sum", [REDUCE_PRODUCT] = "product",     [REDUCE_MIN] = "min",
-    [REDUCE_MAX] = "max", [REDUCE_LOGSUMEXP] = "logsumexp",
-};
-
-const char *const stage_names[STAGE_COUNT] = {
-    [STAGE_PREPROCESS] = "preprocess", [STAGE_MAIN] = "main", [STAGE_POSTPROCESS] = "postprocess"};
-
 // A longer constant is written in hex.
 enum { MAX_LISTED_ELEMENTS = 256 };
 

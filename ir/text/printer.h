@@ -1,14 +1,8 @@
-// What the files of the printer share, and the words that the parser reads back.
+// What the files of the printer share.
 #ifndef ATTN_IR_TEXT_PRINTER_H
 #define ATTN_IR_TEXT_PRINTER_H
 
 #include "ir/ir.h"
-
-enum { MASK_NAME_COUNT = 3 };
-
-extern const char *const mask_names[MASK_NAME_COUNT]; // by the position of a MaskName's bit
-extern const char *const reduction_names[];           // by Reduction
-extern const char *const stage_names[STAGE_COUNT];
 
 typedef struct ValueName {
   const char *word; // of an argument, whose number follows it unless negative

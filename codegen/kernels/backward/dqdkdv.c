@@ -8,7 +8,7 @@
 #include "codegen/kernels/backward/weights.h"
 #include "codegen/kernels/kernels.h"
 
-#include "passes/bounds.h"
+#include "ir/bounds.h"
 
 typedef struct Place {
   Val head, token;

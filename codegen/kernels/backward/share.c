@@ -3,7 +3,7 @@
 #include "codegen/kernels/backward/backward.h"
 
 #include "codegen/tile/softmax.h"
-#include "passes/bounds.h"
+#include "ir/bounds.h"
 
 #include <math.h>
 

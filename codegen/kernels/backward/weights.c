@@ -2,7 +2,7 @@
 
 #include "codegen/tile/dropout.h"
 #include "codegen/tile/softmax.h"
-#include "passes/bounds.h"
+#include "ir/bounds.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #include "codegen/kernels/kernels.h"
 
 #include "codegen/tile/dropout.h"
-#include "passes/bounds.h"
+#include "ir/bounds.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef ATTN_CODEGEN_TARGETS_AMDGPU_ERRATA_H
 #define ATTN_CODEGEN_TARGETS_AMDGPU_ERRATA_H
 
-#include "ir/support.h"
+#include "ir/support/support.h"
 
 // A kernel must leave the scalar registers from this one on to errata_mend().
 enum { ERRATA_FIRST_SCALAR = 104 };

@@ -1,0 +1,33 @@
+// Small questions about ops and values.
+#ifndef ATTN_IR_INSPECT_H
+#define ATTN_IR_INSPECT_H
+
+#include "ir/ir.h"
+
+static inline Op *defined_by(const Value *value, OpKind kind) {
+  return value->op && value->op->kind == kind ? value->op : NULL;
+}
+static inline bool op_is_elementwise(const Op *op) {
+  OpClass op_class = op_info[op->kind].op_class;
+  return op_class == CLASS_ELEMENTWISE || op_class == CLASS_COMPARISON;
+}
+static inline bool op_is_view(const Op *op) {
+  return op_info[op->kind].op_class == CLASS_VIEW;
+}
+static inline bool value_is_float(const Value *value) {
+  return element_info[value->type->element].is_float;
+}
+static inline bool element_is_half(Element element) {
+  return element == ELEMENT_F16 || element == ELEMENT_BF16;
+}
+static inline bool op_is_float_cast(const Op *op) {
+  return op->kind == OP_CAST && value_is_float(op->operands[0]) && value_is_float(op->results);
+}
+
+// The value of every element, or NULL.
+static inline const Scalar *splat_of(const Value *value) {
+  const Op *op = defined_by(value, OP_CONSTANT);
+  return op && !op->attr.constant.data ? &op->attr.constant.splat : NULL;
+}
+
+#endif

@@ -1,0 +1,158 @@
+// Errors, warnings and remarks. Nothing here allocates but source_copy(), so reporting cannot fail.
+#include "ir/support/context.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+  MAX_MESSAGE = 2048,
+  EXCERPT_REACH = 160, // bytes shown on each side of a location, so that a report's cost is bounded
+};
+
+static const char byte_order_mark[] = "\xef\xbb\xbf";
+
+static size_t find_line_starts(const Source *source, size_t *starts) {
+  size_t count = 1;
+  const char *end = source->text + source->size;
+  for (const char *at = source->text; (at = memchr(at, '\n', (size_t)(end - at))); count++) {
+    at++;
+    if (starts)
+      starts[count] = (size_t)(at - source->text);
+  }
+  return count;
+}
+
+const Source *source_copy(Arena *arena, const Source *source) {
+  size_t mark = sizeof byte_order_mark - 1;
+  size_t skipped = source->size >= mark && !memcmp(source->text, byte_order_mark, mark) ? mark : 0;
+  Source *copy = NEW(arena, Source, 1);
+  copy->name = arena_format(arena, "%s", source->name);
+  copy->size = source->size - skipped;
+  char *text = NEW(arena, char, copy->size + 1);
+  copy->text = copy->size ? memcpy(text, source->text + skipped, copy->size) : text;
+  copy->line_count = find_line_starts(copy, NULL);
+  size_t *starts = NEW(arena, size_t, copy->line_count);
+  find_line_starts(copy, starts);
+  copy->line_starts = starts;
+  return copy;
+}
+
+void location_line_and_column(Location location, size_t *line, size_t *column) {
+  const Source *source = location.source;
+  size_t low = 0, high = source->line_count;
+  while (high - low > 1) {
+    size_t middle = low + (high - low) / 2;
+    if (source->line_starts[middle] <= location.offset)
+      low = middle;
+    else
+      high = middle;
+  }
+  *line = low + 1;
+  *column = location.offset - (low ? source->line_starts[low] : 0) + 1;
+}
+
+static bool continues_character(char byte) {
+  return ((unsigned char)byte & 0xc0) == 0x80;
+}
+
+static void locate(AttnDiagnostic *diagnostic, Location location) {
+  const Source *source = location.source;
+  const char *text = source->text;
+  size_t at = location.offset < source->size ? location.offset : source->size;
+  diagnostic->file = source->name;
+  location_line_and_column((Location){source, at}, &diagnostic->line, &diagnostic->column);
+
+  size_t begin =
+      at - (diagnostic->column <= EXCERPT_REACH ? diagnostic->column - 1 : EXCERPT_REACH);
+  while (begin < at && continues_character(text[begin]))
+    begin++;
+  size_t end = at;
+  while (end < source->size && end < at + EXCERPT_REACH && text[end] != '\n')
+    end++;
+  while (end > at && end < source->size && continues_character(text[end]))
+    end--;
+  if (end > at && text[end - 1] == '\r')
+    end--;
+  diagnostic->excerpt = text + begin;
+  diagnostic->excerpt_size = end - begin;
+  diagnostic->caret = at - begin;
+}
+
+static void report(Context *context, AttnSeverity severity, Location location, const char *format,
+                   va_list arguments) {
+  if (!context->options.on_diagnostic)
+    return;
+  char message[MAX_MESSAGE];
+  if (vsnprintf(message, sizeof message, format, arguments) >= (int)sizeof message) {
+    size_t end = sizeof message - sizeof "...";
+    while (end > 0 && continues_character(message[end]))
+      end--;
+    memcpy(message + end, "...", sizeof "...");
+  }
+  AttnDiagnostic diagnostic = {.severity = severity, .message = message};
+  if (location.source)
+    locate(&diagnostic, location);
+  context->options.on_diagnostic(&diagnostic, context->options.user);
+}
+
+void report_verror(Context *context, Location location, const char *format, va_list arguments) {
+  report(context, ATTN_SEVERITY_ERROR, location, format, arguments);
+}
+
+bool report_error(Context *context, Location location, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  report(context, ATTN_SEVERITY_ERROR, location, format, arguments);
+  va_end(arguments);
+  return false;
+}
+
+void report_warning(Context *context, Location location, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  report(context, ATTN_SEVERITY_WARNING, location, format, arguments);
+  va_end(arguments);
+}
+
+void report_remark(Context *context, Location location, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  report(context, ATTN_SEVERITY_REMARK, location, format, arguments);
+  va_end(arguments);
+}
+
+static bool write_string(const char *text, AttnWriteFn write, void *user) {
+  return write(text, strlen(text), user);
+}
+
+// Control characters become spaces, so that a file cannot drive the reader's terminal.
+static bool write_excerpt(const AttnDiagnostic *diagnostic, AttnWriteFn write, void *user) {
+  char line[2 * EXCERPT_REACH + 1], marker[2 * EXCERPT_REACH + 2];
+  size_t line_size = 0, marker_size = 0;
+  for (size_t k = 0; k < diagnostic->excerpt_size && k + 1 < sizeof line; k++) {
+    char byte = diagnostic->excerpt[k];
+    bool is_control = ((unsigned char)byte < ' ' && byte != '\t') || byte == '\x7f';
+    line[line_size++] = (char)(is_control ? ' ' : byte);
+    if (k < diagnostic->caret && !continues_character(byte))
+      marker[marker_size++] = byte == '\t' ? '\t' : ' ';
+  }
+  line[line_size++] = '\n';
+  marker[marker_size++] = '^';
+  marker[marker_size++] = '\n';
+  return write(line, line_size, user) && write(marker, marker_size, user);
+}
+
+bool attn_diagnostic_print(const AttnDiagnostic *diagnostic, AttnWriteFn write, void *user) {
+  if (diagnostic->file) {
+    char position[64];
+    (void)snprintf(position, sizeof position, ":%zu:%zu: ", diagnostic->line, diagnostic->column);
+    if (!write_string(diagnostic->file, write, user) || !write_string(position, write, user))
+      return false;
+  }
+  const char *label = diagnostic->severity == ATTN_SEVERITY_ERROR     ? "error: "
+                      : diagnostic->severity == ATTN_SEVERITY_WARNING ? "warning: "
+                                                                      : "remark: ";
+  return write_string(label, write, user) && write_string(diagnostic->message, write, user) &&
+         write_string("\n", write, user) &&
+         (!diagnostic->file || write_excerpt(diagnostic, write, user));
+}

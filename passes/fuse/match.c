@@ -1,0 +1,289 @@
+#include "passes/fuse/match.h"
+
+#include "ir/fusable.h"
+
+// How many ops the search for the first matmul may look at, and how deep it may go.
+enum { SEARCH_STEPS = 1024, SEARCH_DEPTH = MAX_INLINE_DEPTH / 2 };
+
+static Op *find_softmax(const Value *value) {
+  Op *op = value->op;
+  for (int n = 0; n < MAX_PLACE_STEPS && op && (op_is_view(op) || op_is_float_cast(op)); n++)
+    op = op->operands[0]->op;
+  return op && op->kind == OP_SOFTMAX ? op : NULL;
+}
+
+// whole / part if that is a positive constant, or else 0.
+static int64_t exact_ratio(ExprPool *pool, const Expr *whole, const Expr *part) {
+  const Expr *ratio = expr_div(pool, whole, part);
+  return expr_is_constant(ratio) && expr_mul(pool, ratio, part) == whole ? ratio->number : 0;
+}
+
+// The axes of the softmax that are not summed over.
+static Type softmax_rows(const Op *softmax) {
+  const Type *type = softmax->results->type;
+  Type rows = {0};
+  for (int k = 0; k < type->rank; k++)
+    if (k != softmax->attr.axis)
+      rows.dims[rows.rank++] = type->dims[k];
+  return rows;
+}
+
+// A matmul of rank 3 has batch and heads in one axis, but a tensor nearby may have them apart.
+static const Expr *likely_batch(ExprPool *pool, const Match *match) {
+  const Value *nearby = match->product->results;
+  if (nearby->type->rank < 4)
+    nearby = match->softmax->results;
+  if (nearby->type->rank < 4)
+    nearby = match->product->operands[1 - match->side];
+  for (int n = 0; n < MAX_PLACE_STEPS && nearby->type->rank < 4; n++)
+    if (nearby->op && (op_is_view(nearby->op) || op_is_float_cast(nearby->op)))
+      nearby = nearby->op->operands[0];
+  return nearby->type->rank < 4 ? expr_constant(pool, 1) : nearby->type->dims[0];
+}
+
+// Divides the product's rows into batch, heads and queries, where its row axis holds the queries of
+// `stacked` heads. Returns the element of the product that the attention's result is.
+static Place choose_axes(ExprPool *pool, Match *match, int64_t stacked) {
+  const Type *type = match->product->results->type;
+  int row_axis = type->rank - 2 + match->side, channel_axis = type->rank - 1 - match->side;
+  const Expr *groups = dims_product(pool, type->dims, type->rank - 2);
+  match->batch = likely_batch(pool, match);
+  int64_t heads = exact_ratio(pool, groups, match->batch);
+  if (!heads) {
+    heads = expr_is_constant(groups) ? groups->number : 1;
+    match->batch = expr_div(pool, groups, expr_constant(pool, heads));
+  }
+  const Expr *stack = expr_constant(pool, stacked);
+  match->heads = expr_constant(pool, heads * stacked);
+  match->queries = expr_div(pool, type->dims[row_axis], stack);
+  match->value_dim = type->dims[channel_axis];
+  const Expr *extents[] = {match->batch, match->heads, match->queries, match->keys};
+  for (int k = 0; k <= SCORE_KEY; k++)
+    match->index[k] = expr_index(pool, k, extents[k]);
+
+  const Expr *head = match->index[SCORE_HEAD];
+  const Expr *group = expr_add(pool, expr_scale(pool, match->index[SCORE_BATCH], heads),
+                               expr_div(pool, head, stack));
+  Place result = {.tensor = match->product->results};
+  for (int k = type->rank - 3; k >= 0; k--) {
+    result.index[k] = k ? expr_mod(pool, group, type->dims[k]) : group;
+    group = expr_div(pool, group, type->dims[k]);
+  }
+  result.index[row_axis] = expr_add(
+      pool, expr_mul(pool, expr_mod(pool, head, stack), match->queries), match->index[SCORE_QUERY]);
+  result.index[channel_axis] = expr_index(pool, CHANNEL, match->value_dim);
+  return result;
+}
+
+static Place probability_at(Module *module, const Match *match, const Place *result) {
+  return place_behind_casts(module,
+                            place_term(module, result, match->side, match->index[SCORE_KEY]));
+}
+
+// Grouped heads are sometimes stacked along the rows of the matmuls, and apart only in the softmax.
+static Place choose_result(Module *module, Match *match) {
+  const Type *type = match->product->results->type;
+  Type rows = softmax_rows(match->softmax);
+  if (rows.rank >= 2 && !expr_equals(rows.dims[rows.rank - 1], 1)) {
+    int64_t stacked = exact_ratio(module->exprs, type->dims[type->rank - 2 + match->side],
+                                  rows.dims[rows.rank - 1]);
+    if (stacked > 1) {
+      Place result = choose_axes(module->exprs, match, stacked);
+      int query_axis = rows.rank - (match->softmax->attr.axis == rows.rank);
+      if (probability_at(module, match, &result).index[query_axis] == match->index[SCORE_QUERY])
+        return result;
+    }
+  }
+  return choose_axes(module->exprs, match, 1);
+}
+
+static const char *match_softmax(Module *module, Match *match, const Place *result) {
+  ExprPool *pool = module->exprs;
+  Place place = probability_at(module, match, result);
+  if (place.tensor != match->softmax->results)
+    return "the views between the softmax and the second matmul are too involved";
+  int axis = match->softmax->attr.axis;
+  const Expr *key = match->index[SCORE_KEY], *columns = place.tensor->type->dims[axis];
+  place.tensor = match->softmax->operands[0];
+  match->logit = place;
+  const Expr *column = place.index[axis];
+  place.index[axis] = expr_constant(pool, 0);
+  bool is_whole_row = columns == match->keys && column == key;
+  bool has_sink = columns == expr_offset(pool, match->keys, 1) &&
+                  (column == key || column == expr_offset(pool, key, 1));
+  if (place_reads(&place, SCORE_KEY) || !(is_whole_row || has_sink))
+    return "the softmax does not run over the axis that the second matmul sums over";
+  if (has_sink) {
+    place.index[axis] = column == key ? match->keys : expr_constant(pool, 0);
+    match->sink = place;
+  }
+  return NULL;
+}
+
+static bool is_uniform(const Value *value, int depth) {
+  bool has_one_element = true;
+  for (int k = 0; k < value->type->rank; k++)
+    has_one_element &= expr_equals(value->type->dims[k], 1);
+  const Op *op = value->op;
+  if (has_one_element || splat_of(value))
+    return true;
+  if (!depth || !op || !(op_is_view(op) || op_is_elementwise(op)))
+    return false;
+  for (int k = 0; k < (op_is_view(op) ? 1 : op->operand_count); k++)
+    if (!is_uniform(op->operands[k], depth - 1))
+      return false;
+  return true;
+}
+
+static bool step_past_scale(Module *module, TracedOperand *operand) {
+  const Op *op = operand->place.tensor->op;
+  if ((op->kind != OP_MUL && op->kind != OP_DIV) || operand->scale_count == MAX_SCALES)
+    return false;
+  for (int k = 1; k >= (op->kind == OP_DIV); k--)
+    if (is_uniform(op->operands[k], 4)) {
+      operand->scales[operand->scale_count++] = (Scale){op->kind, op->operands[k]};
+      operand->written = operand->place = place_operand(module, &operand->place, 1 - k);
+      return true;
+    }
+  return false;
+}
+
+// For each element type, the furthest source of that type. Other entries have no tensor.
+typedef struct Sources {
+  TracedOperand of_type[ELEMENT_COUNT];
+  TracedOperand last;
+} Sources;
+
+static Sources trace_operand(Module *module, Place place, bool moves_scales) {
+  Sources sources = {.last = {.place = place, .written = place}};
+  TracedOperand *operand = &sources.last;
+  for (int n = 0;; n++) {
+    operand->place = place_behind_views(module, operand->place);
+    const Value *tensor = operand->place.tensor;
+    sources.of_type[tensor->type->element] = *operand;
+    if (n == 2 * MAX_SCALES || !tensor->op || !value_is_float(tensor))
+      return sources;
+    if (op_is_float_cast(tensor->op))
+      operand->place.tensor = tensor->op->operands[0];
+    else if (!moves_scales || !step_past_scale(module, operand))
+      return sources;
+  }
+}
+
+// The narrowest type that all three come in, or else f32.
+static const char *choose_element(Match *match, const Sources *sources) {
+  for (Element element = ELEMENT_F16; element <= ELEMENT_F32; element++) {
+    bool all_have_it = true;
+    for (int k = 0; k < 3; k++) {
+      match->operands[k] = sources[k].of_type[element];
+      all_have_it &= match->operands[k].place.tensor != NULL;
+    }
+    match->element = element;
+    if (all_have_it)
+      return NULL;
+  }
+  for (int k = 0; k < 3; k++) {
+    if (!match->operands[k].place.tensor)
+      match->operands[k] = sources[k].last;
+    Element element = match->operands[k].place.tensor->type->element;
+    if (element < ELEMENT_F16 || element > ELEMENT_F32)
+      return "Q, K and V must be f16, bf16 or f32";
+  }
+  return NULL;
+}
+
+static const char *refuse_head_dim(Module *module, const Expr *dim, const char *what) {
+  if (expr_is_constant(dim) && dim->number >= 1 && dim->number <= MAX_HEAD_DIM)
+    return NULL;
+  return arena_format(module->arena, "%s is not a constant from 1 to %d", what, MAX_HEAD_DIM);
+}
+
+typedef struct Search {
+  Module *module;
+  ValueTable *follows_matmul;
+  Match *match;
+  Sources sources[3];
+  int steps_left;
+  const char *refusal;
+} Search;
+
+static const char *match_scores(Search *search, const Place *score) {
+  Module *module = search->module;
+  Match *match = search->match;
+  const Type *left = score->tensor->op->operands[0]->type;
+  match->score = *score;
+  match->head_dim = left->dims[left->rank - 1];
+  const Expr *channel = expr_index(module->exprs, CHANNEL, match->head_dim);
+  Sources sides[2];
+  for (int k = 0; k < 2; k++)
+    sides[k] = trace_operand(module, place_term(module, score, k, channel), true);
+  for (int k = 0; k < 2; k++) {
+    search->sources[ATTENTION_Q] = sides[k];
+    search->sources[ATTENTION_K] = sides[1 - k];
+    const char *refusal = choose_element(match, search->sources);
+    if (refusal)
+      return refusal;
+    const Place *key = &match->operands[ATTENTION_K].place;
+    if (place_reads(&match->operands[ATTENTION_Q].place, SCORE_KEY) ||
+        place_reads(key, SCORE_QUERY) ||
+        place_reads(score, SCORE_KEY) != expr_reads(match->index[SCORE_KEY], SCORE_KEY))
+      continue;
+    return refuse_head_dim(module, match->head_dim, "the head dim");
+  }
+  return "the first matmul does not pair each query with each key";
+}
+
+static bool find_scores(Search *search, Place place, int depth) {
+  const Op *op = place.tensor->op;
+  if (!op || !*VALUE_ENTRY(search->follows_matmul, bool, place.tensor))
+    return false;
+  if (search->steps_left-- <= 0 || depth > SEARCH_DEPTH) {
+    search->refusal = "too many ops lie between the first matmul and the softmax";
+    return false;
+  }
+  if (op->kind == OP_MATMUL) {
+    search->refusal = match_scores(search, &place);
+    return !search->refusal;
+  }
+  if (!op_is_elementwise(op))
+    return place_step(search->module, &place) && find_scores(search, place, depth + 1);
+  for (int k = 0; k < op->operand_count; k++)
+    if (find_scores(search, place_operand(search->module, &place, k), depth + 1))
+      return true;
+  return false;
+}
+
+static bool is_axis_length(const Expr *dim) {
+  return !expr_is_constant(dim) || (dim->number >= 1 && dim->number <= INT32_MAX);
+}
+
+const char *match_attention(Pass *pass, ValueTable *follows_matmul, Match *match) {
+  Module *module = pass->module;
+  const Type *left = match->product->operands[0]->type, *type = match->product->results->type;
+  match->softmax = find_softmax(match->product->operands[match->side]);
+  if (!match->softmax)
+    return "the matmul does not read a softmax";
+  match->keys = left->dims[left->rank - 1];
+  if (expr_equals(type_element_count(module->exprs, type), 0))
+    return "its result is empty";
+  Place result = choose_result(module, match);
+  if (!is_axis_length(match->batch) || !is_axis_length(match->heads) ||
+      !is_axis_length(match->queries) || !is_axis_length(match->keys))
+    return "an axis is empty, or has 2^31 elements or more";
+  const char *refusal = match_softmax(module, match, &result);
+  if (refusal)
+    return refusal;
+  if ((refusal = refuse_head_dim(module, match->value_dim, "the head dim of V")))
+    return refusal;
+  if (type->element == ELEMENT_F64)
+    return "its result is f64";
+  Search search = {.module = module,
+                   .follows_matmul = follows_matmul,
+                   .match = match,
+                   .steps_left = SEARCH_STEPS,
+                   .refusal = "the softmax's input does not come from a matmul through "
+                              "elementwise ops and views"};
+  Place value = place_term(module, &result, 1 - match->side, match->index[SCORE_KEY]);
+  search.sources[ATTENTION_V] = trace_operand(module, value, false);
+  return find_scores(&search, match->logit, 0) ? NULL : search.refusal;
+}

@@ -1,0 +1,41 @@
+// Recognises attention by following one element of a matmul back through the graph.
+#ifndef ATTN_PASSES_FUSE_MATCH_H
+#define ATTN_PASSES_FUSE_MATCH_H
+
+#include "passes/place.h"
+
+// Places are in terms of a score region's index variables, and of this one along a head dim.
+enum { CHANNEL = SCORE_INDEX_COUNT };
+enum { MAX_SCALES = 4 };
+
+// A multiplication or division by the same number throughout.
+typedef struct Scale {
+  OpKind kind;
+  Value *factor;
+} Scale;
+
+// Q, K or V.
+typedef struct TracedOperand {
+  Place place;
+  Place written; // the same element, ahead of the views and casts that follow the last scale
+  Scale scales[MAX_SCALES];
+  int scale_count;
+} TracedOperand;
+
+typedef struct Match {
+  Op *product; // the matmul of the probabilities and V
+  int side;    // which of its operands holds the probabilities
+  Op *softmax; // set even if the match then fails
+  const Expr *batch, *heads, *queries, *keys, *head_dim, *value_dim;
+  const Expr *index[SCORE_KEY + 1];
+  Place logit, sink; // in the softmax's operand; the second has no tensor if there is no sink
+  Place score;       // in the matmul of Q and K
+  Element element;   // of Q, K and V in the kernel; a place of another type needs a cast
+  TracedOperand operands[3];
+} Match;
+
+// Returns NULL and fills in the match, or else says why the product is no attention.
+// `follows_matmul` has a bool for each value: is it computed element by element from a matmul?
+const char *match_attention(Pass *pass, ValueTable *follows_matmul, Match *match);
+
+#endif

@@ -1,0 +1,195 @@
+// Replaces a function that is one attention, with views and casts around it, by its gradient.
+#include "ir/attention_operands.h"
+#include "passes/gradient/adjoint.h"
+#include "passes/passes.h"
+
+static const char *const result_names[MAX_OP_RESULTS] = {"Q", "K", "V", "the bias"};
+
+typedef struct Differentiation {
+  Pass pass;
+  Op *attention;
+  int count;
+  Adjoint variables[MAX_OP_RESULTS]; // from Q, K, V and the bias to the function's arguments
+} Differentiation;
+
+static bool check_views(const Differentiation *d, const Adjoint *adjoint, Location location,
+                        const char *name) {
+  return adjoint->is_known ||
+         report_error(d->pass.module->context, location,
+                      "cannot differentiate the view that gives %s: it must be made of reshapes, "
+                      "transposes, broadcasts and slices",
+                      name);
+}
+
+static bool find_variable(Differentiation *d, const Type *view, Place place) {
+  const char *name = result_names[d->count];
+  Adjoint *variable = &d->variables[d->count++];
+  *variable = adjoint_find(&d->pass, view, place, true);
+  const Op *op = variable->source->op;
+  if (op)
+    return report_error(d->pass.module->context, op->location,
+                        "cannot differentiate this '%s': %s must be an input of the function, "
+                        "behind views, float casts and constant scales only",
+                        op_info[op->kind].name, name);
+  return check_views(d, variable, d->attention->location, name);
+}
+
+// The bias is the one float tensor that the region reads at the key.
+static bool find_bias(Differentiation *d, AttentionParts *parts) {
+  Module *module = d->pass.module;
+  const Op *load = NULL;
+  const Block *region = d->attention->region;
+  for (size_t n = 0; n < region->ops.count; n++) {
+    const Op *op = region->ops.items[n];
+    if (op->kind != OP_LOAD || !value_is_float(op->results))
+      continue;
+    Place place = place_of_load(module, op->attr.load.tensor, op->attr.load.indices);
+    // With one key there is no index to read, and the shape must tell.
+    const Type *type = place.tensor->type;
+    bool spans_keys = expr_equals(parts->k->type->dims[2], 1)
+                          ? type->rank >= 2 && expr_equals(type->dims[type->rank - 1], 1)
+                          : place_reads(&place, SCORE_KEY);
+    if (!spans_keys)
+      continue;
+    if (load)
+      return report_error(module->context, d->attention->location,
+                          "cannot tell which is the bias: the scores read more than one float "
+                          "tensor at the key");
+    load = op;
+  }
+  if (!load)
+    return report_error(
+        module->context, d->attention->location,
+        "there is no bias to differentiate: the scores read no float tensor at the key");
+  if (parts->query_starts)
+    return report_error(module->context, d->attention->location,
+                        "with packed sequences, write attn.attention_grad with 'bias' to get the "
+                        "bias's gradient");
+  parts->bias = load->attr.load.tensor;
+  Type view = gradient_result_type(parts, GRADIENT_BIAS);
+  return find_variable(d, &view, place_of_load(module, parts->bias, load->attr.load.indices));
+}
+
+// A variable that reached the scores in another way too would get only a part of its gradient.
+static bool check_other_paths(Differentiation *d, const Value *bias) {
+  ValueTable names = {.arena = d->pass.scratch};
+  for (int n = 0; n < d->count; n++)
+    *VALUE_ENTRY(&names, const char *, d->variables[n].source) = result_names[n];
+  const Block *body = &d->pass.function->body, *region = d->attention->region;
+  for (size_t n = 0; n < body->ops.count; n++) {
+    const Op *op = body->ops.items[n];
+    for (int k = 0; k < op->operand_count + op->capture_count; k++) {
+      const char *name = *VALUE_ENTRY(&names, const char *, op->operands[k]);
+      for (int r = 0; name && r < op->result_count; r++)
+        *VALUE_ENTRY(&names, const char *, &op->results[r]) = name;
+    }
+  }
+  int bias_loads = 0;
+  for (size_t n = 0; n < region->ops.count; n++) {
+    const Op *op = region->ops.items[n];
+    if (op->kind != OP_LOAD || !value_is_float(op->results))
+      continue;
+    const char *name = *VALUE_ENTRY(&names, const char *, op->attr.load.tensor);
+    if (name && (op->attr.load.tensor != bias || bias_loads++))
+      return report_error(d->pass.module->context, d->attention->location,
+                          "cannot differentiate: the scores depend on %s in more than one way",
+                          name);
+  }
+  return true;
+}
+
+// The input that holds the gradient of the first result. Its run-time dims must match.
+static Value *add_gradient_input(Builder *b) {
+  Function *function = b->function;
+  const Type *type = function->body.results.items[0]->type;
+  const Expr *dims[MAX_RANK] = {0};
+  for (int axis = 0; axis < type->rank; axis++)
+    dims[axis] = expr_is_constant(type->dims[axis]) ? type->dims[axis] : NULL;
+  function->is_complete = false;
+  Value *input = build_argument(b, type->element, type->rank, dims, NULL);
+  for (int axis = 0; input && axis < type->rank; axis++)
+    if (!build_same_size(b, type->dims[axis], input->type->dims[axis],
+                         "the gradient needs the shape of the first result"))
+      input = NULL;
+  return build_return(b, function->body.results.items, NULL, 1) ? input : NULL;
+}
+
+static bool find_attention(Differentiation *d, Adjoint *of_result) {
+  const Function *function = d->pass.function;
+  Module *module = d->pass.module;
+  if (!function->body.results.count)
+    return report_error(module->context, function->location,
+                        "cannot differentiate a function without results");
+  Value *result = function->body.results.items[0];
+  *of_result = adjoint_find(&d->pass, result->type, place_of(module, result), false);
+  const Value *source = of_result->source;
+  d->attention = defined_by(source, OP_ATTENTION);
+  if (!d->attention || source != d->attention->results)
+    return report_error(module->context, source->op ? source->op->location : function->location,
+                        "cannot differentiate '%s': its first result must be the output of a fused "
+                        "attention, behind views and float casts only",
+                        function->name);
+  return check_views(d, of_result, result->op->location, "the result");
+}
+
+// The new op takes the attention's region.
+static Op *build_gradient(Differentiation *d, Builder *b, AttentionParts parts) {
+  Element elements[MAX_OP_RESULTS];
+  for (int n = 0; n < d->count; n++) {
+    const Adjoint *variable = &d->variables[n];
+    elements[n] =
+        variable->has_sums || variable->factor != 1 ? ELEMENT_F32 : variable->source->type->element;
+  }
+  parts.gradient_elements = elements;
+  Builder unused;
+  Op *op = parts.gradient ? begin_attention(b, &parts, &unused) : NULL;
+  if (!op)
+    return NULL;
+  Block region = *d->attention->region;
+  op->region->arguments = region.arguments;
+  op->region->ops = region.ops;
+  return build_yield(b, op, region.results.items, (int)region.results.count) ? op : NULL;
+}
+
+static bool differentiate(Differentiation *d, bool wants_bias) {
+  Module *module = d->pass.module;
+  Adjoint of_result;
+  if (!find_attention(d, &of_result) || !d->attention)
+    return false;
+  Builder b = builder_at_end(d->pass.function, d->attention->location);
+  Value *input = add_gradient_input(&b);
+  AttentionParts parts = attention_parts(d->attention);
+  for (int n = ATTENTION_Q; n <= ATTENTION_V; n++) {
+    Value *operand = d->attention->operands[n];
+    if (!input || !find_variable(d, operand->type, place_of(module, operand)))
+      return false;
+  }
+  if ((wants_bias && !find_bias(d, &parts)) || !check_other_paths(d, parts.bias))
+    return false;
+  parts.gradient = adjoint_apply(&b, &of_result, cast_to(&b, input, parts.q->type->element));
+  Op *op = build_gradient(d, &b, parts);
+  Value *results[MAX_OP_RESULTS] = {0};
+  for (int n = 0; op && n < d->count; n++) {
+    const Adjoint *variable = &d->variables[n];
+    Value *sum = adjoint_apply(&b, variable, &op->results[n]);
+    if (variable->factor != 1)
+      sum = build_binary(&b, OP_MUL, sum, build_float(&b, ELEMENT_F32, variable->factor));
+    results[n] = sum ? cast_to(&b, sum, variable->source->type->element) : NULL;
+  }
+  if (!build_return(&b, results, NULL, d->count))
+    return false;
+  block_sweep(&d->pass, &d->pass.function->body);
+  return function_verify(d->pass.function);
+}
+
+bool passes_differentiate(Module *module, Arena *scratch, bool wants_bias) {
+  bool succeeded = passes_fuse_for_gradient(module);
+  for (size_t n = 0; succeeded && n < module->functions.count; n++) {
+    Differentiation d = {.pass = {.function = module->functions.items[n],
+                                  .module = module,
+                                  .scratch = scratch,
+                                  .stamps.arena = scratch}};
+    succeeded = differentiate(&d, wants_bias);
+  }
+  return succeeded;
+}
