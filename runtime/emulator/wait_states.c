@@ -66,21 +66,24 @@ static bool overlap(RegisterRange a, RegisterRange b) {
   return a.first < b.first + b.count && b.first < a.first + a.count;
 }
 
-static bool depends(const Rule *rule, const Inst *first, const Inst *second) {
+typedef enum Dependence { INDEPENDENT, MUST_WAIT, ACCUMULATES } Dependence;
+
+static Dependence dependence(const Rule *rule, const Inst *first, const Inst *second) {
   const Footprint *earlier = &first->site.footprint, *later = &second->site.footprint;
   if (!takes_part(later, rule->second) ||
       (rule->exemption == EXEMPT_SAME_OPCODE &&
        strcmp(first->facts.mnemonic, second->facts.mnemonic) == 0))
-    return false;
+    return INDEPENDENT;
   bool can_forward = rule->exemption == EXEMPT_ACCUMULATION && earlier->passes == later->passes;
   for (const RegisterUse *a = earlier->uses; a < earlier->uses + earlier->use_count; a++)
     for (const RegisterUse *b = later->uses; b < later->uses + later->use_count; b++)
       if ((a->roles & rule->first.roles) && (b->roles & rule->second.roles) &&
-          overlap(a->registers, b->registers) &&
-          !(can_forward && a->registers.first == b->registers.first &&
-            a->registers.count == b->registers.count))
-        return true;
-  return false;
+          overlap(a->registers, b->registers))
+        return can_forward && a->registers.first == b->registers.first &&
+                       a->registers.count == b->registers.count
+                   ? ACCUMULATES
+                   : MUST_WAIT;
+  return INDEPENDENT;
 }
 
 static unsigned states_of(const Inst *inst, bool counts_only_valus) {
@@ -111,7 +114,11 @@ static void apply_rule(EmuWave *wave, const Rule *rule, const Inst *first) {
       continue;
     inst->site.search = search;
     inst->site.states = path.states;
-    if (depends(rule, first, inst)) {
+    Dependence found = dependence(rule, first, inst);
+    // Hardware holds this one until the first is done, and later matrix instructions behind it.
+    if (found == ACCUMULATES)
+      continue;
+    if (found == MUST_WAIT) {
       wave->inst = inst;
       fault(wave, "it %s too early: %s since 0x%llx (%s) are %u, and must be %u", rule->what,
             counts_only_valus ? "the vector instructions" : "the wait states",

@@ -118,6 +118,12 @@ for index, target in enumerate(CDNA):
         code = spaced(first, count - 1, second, "s_nop 0")
         refuse(target, code, f"are {count - 1}, and must be {count}$")
 
+# An instruction that accumulates on a result waits for it, and so do those after it.
+accept("gfx942", "\n".join([mfma(SINGLE), mfma(SINGLE, d=18, c=16), mfma(SINGLE, d=18)]))
+refuse(
+    "gfx942", "\n".join([mfma(SINGLE), mfma(SINGLE, d=40), mfma(SINGLE, d=18)]), "as C too early"
+)
+
 for target, first, second, count in VECTOR_RULES:
     accept(target, spaced(first, count, second, "v_nop"))
     if count:
