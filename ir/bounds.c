@@ -9,7 +9,7 @@ static const Mask *mask_at(const Op *attention, size_t position) {
   return op->kind == OP_MASK ? op->attr.mask : NULL;
 }
 
-// At most one of the two sets has two ranges.
+// Drops the ranges that do not fit.
 static KeySet intersect(ExprPool *pool, const KeySet *a, const KeySet *b) {
   KeySet both = {0};
   for (int m = 0; m < a->count; m++)
@@ -33,6 +33,9 @@ static KeySet intersect_masks(Module *module, const Op *attention, Which which) 
     if (!mask || (which == HARD_VISIBLE && !isinf(mask->fill)))
       continue;
     bool has_predicate = attention->region->ops.items[n]->operand_count;
+    // Dropping a certain range costs speed, but dropping a visible one would hide keys.
+    INVARIANT(module->context,
+              which == ALL_CERTAIN || keys.count * mask->visible.count <= MAX_KEY_RANGES);
     keys = intersect(pool, &keys,
                      which == ALL_CERTAIN && has_predicate ? &mask->certain : &mask->visible);
   }

@@ -262,6 +262,9 @@ static int broadcast_dims(Builder *b, OpKind kind, Value *const *operands, int c
 }
 
 Value *build_elementwise(Builder *b, OpKind kind, Value *const *operands) {
+  OpClass op_class = op_info[kind].op_class;
+  INVARIANT(module_of(b)->context,
+            op_class == CLASS_COMPARISON || (op_class == CLASS_ELEMENTWISE && kind != OP_CAST));
   int count = op_info[kind].operand_count;
   if (!all_given(operands, count))
     return NULL;
@@ -275,16 +278,18 @@ Value *build_elementwise(Builder *b, OpKind kind, Value *const *operands) {
   int rank = broadcast_dims(b, kind, operands, count, 0, dims);
   if (rank < 0)
     return NULL;
-  if (op_info[kind].op_class == CLASS_COMPARISON)
+  if (op_class == CLASS_COMPARISON)
     element = ELEMENT_I1;
   return op_append(b, op_create(b, kind, operands, count, 1), build_type(b, element, rank, dims));
 }
 
 Value *build_unary(Builder *b, OpKind kind, Value *x) {
+  INVARIANT(module_of(b)->context, op_info[kind].operand_count == 1);
   return build_elementwise(b, kind, (Value *[3]){x});
 }
 
 Value *build_binary(Builder *b, OpKind kind, Value *x, Value *y) {
+  INVARIANT(module_of(b)->context, op_info[kind].operand_count == 2);
   return build_elementwise(b, kind, (Value *[3]){x, y});
 }
 

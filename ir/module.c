@@ -64,6 +64,7 @@ Function *function_create(Module *module, const char *name, Location location) {
 }
 
 const Type *type_get(Module *module, Element element, int rank, const Expr *const *dims) {
+  INVARIANT(module->context, rank >= 0 && rank <= MAX_RANK);
   uintptr_t key[MAX_RANK + 1] = {element};
   for (int k = 0; k < rank; k++)
     key[k + 1] = (uintptr_t)dims[k];

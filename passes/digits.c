@@ -20,7 +20,8 @@ static void find_division(void *data, const Expr *node) {
 }
 
 // Cuts digits in two until the place divides none of them.
-static bool split_digits(ExprPool *pool, DigitMap *map, Place *place) {
+static bool split_digits(Module *module, DigitMap *map, Place *place) {
+  ExprPool *pool = module->exprs;
   for (int fresh = MAX_RANK; fresh + 2 <= EXPR_MAX_INDICES; fresh += 2) {
     Splitter splitter = {pool, NULL};
     for (int axis = 0; axis < map->source->rank; axis++)
@@ -29,16 +30,18 @@ static bool split_digits(ExprPool *pool, DigitMap *map, Place *place) {
       return true;
     if (map->count == MAX_RANK)
       break;
-    Digit *digit = map->digits;
-    while (digit->variable != splitter.division->operands[0]->number)
+    Digit *digit = map->digits, *end = map->digits + map->count;
+    while (digit < end && digit->variable != splitter.division->operands[0]->number)
       digit++;
+    INVARIANT(module->context, digit < end);
     const Expr *unit = splitter.division->operands[1], *values[EXPR_MAX_INDICES] = {0};
     const Expr *units = expr_div(pool, digit->extent, unit);
     values[digit->variable] = expr_add(pool, expr_mul(pool, expr_index(pool, fresh, units), unit),
                                        expr_index(pool, fresh + 1, unit));
     for (int axis = 0; axis < map->source->rank; axis++)
       place->index[axis] = expr_substitute(pool, place->index[axis], values, EXPR_MAX_INDICES);
-    memmove(digit + 1, digit, (size_t)(map->digits + map->count++ - digit) * sizeof *digit);
+    memmove(digit + 1, digit, (size_t)(end - digit) * sizeof *digit);
+    map->count++;
     digit[0] = (Digit){.variable = fresh, .extent = units, .axis = -1};
     digit[1] = (Digit){.variable = fresh + 1, .extent = unit, .axis = -1};
   }
@@ -95,7 +98,7 @@ bool digit_map_find(Module *module, const Type *view, Place place, DigitMap *map
   for (int axis = 0; axis < view->rank; axis++)
     if (!expr_equals(view->dims[axis], 1))
       map->digits[map->count++] = (Digit){.variable = axis, .extent = view->dims[axis], .axis = -1};
-  if (!split_digits(pool, map, &place))
+  if (!split_digits(module, map, &place))
     return false;
   int first = map->count;
   for (int axis = MAX_RANK - 1; axis >= 0; axis--)

@@ -83,6 +83,7 @@ Value *inline_op(Inliner *inliner, const Place *place) {
     return inline_place(inliner, &source);
   if (op->kind == OP_CONCAT)
     return inline_concat(inliner, place);
+  INVARIANT(module_of(inliner)->context, op_is_view(op));
   return inliner->depth ? load(inliner, place) : load_view(inliner, place);
 }
 

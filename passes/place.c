@@ -56,6 +56,7 @@ bool place_constant(Module *module, const Place *place, Scalar *value) {
 Place place_operand(Module *module, const Place *place, int operand) {
   Place result = {.tensor = place->tensor->op->operands[operand]};
   const Type *type = result.tensor->type;
+  INVARIANT(module->context, type->rank <= place->tensor->type->rank);
   const Expr *const *index = place->index + place->tensor->type->rank - type->rank;
   for (int k = 0; k < type->rank; k++)
     result.index[k] = expr_equals(type->dims[k], 1) ? expr_constant(module->exprs, 0) : index[k];
@@ -66,6 +67,7 @@ Place place_term(Module *module, const Place *place, int operand, const Expr *te
   const Op *op = place->tensor->op;
   Place result = place_operand(module, place, operand);
   int last = result.tensor->type->rank - 1;
+  INVARIANT(module->context, op->kind == OP_REDUCE || op->kind == OP_MATMUL);
   result.index[op->kind == OP_REDUCE ? op->attr.reduce.axis : last - operand] = term;
   return result;
 }

@@ -97,11 +97,13 @@ void block_sweep(Pass *pass, Block *block) {
 
 // All that tells one op from another.
 typedef struct Identity {
+  Context *context;
   int64_t words[2 + 3 * MAX_RANK];
   size_t count;
 } Identity;
 
 static void add_word(Identity *identity, int64_t word) {
+  INVARIANT(identity->context, identity->count < COUNT_OF(identity->words));
   identity->words[identity->count++] = word;
 }
 
@@ -160,6 +162,7 @@ typedef struct Rewriter {
 
 static void keep_or_merge(Rewriter *rewriter, Op *op) {
   Identity identity;
+  identity.context = rewriter->pass->module->context;
   if (identify(op, &identity)) {
     void **slot = table_slot(&rewriter->seen, identity.words, identity.count * sizeof(int64_t));
     if (*slot) {

@@ -284,6 +284,7 @@ const Expr *expr_ceil_div(ExprPool *pool, const Expr *a, const Expr *b) {
 }
 
 const Expr *expr_wrap(ExprPool *pool, const Expr *a, int bits) {
+  INVARIANT(arena_context(pool->arena), bits >= 1);
   if (bits >= 64 || (wrap_to_bits(a->min, bits) == a->min && wrap_to_bits(a->max, bits) == a->max))
     return a;
   Sum sum;

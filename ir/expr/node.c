@@ -184,6 +184,7 @@ const Expr *expr_size(ExprPool *pool, int number, int64_t max, int64_t multiple_
 }
 
 const Expr *expr_index(ExprPool *pool, int number, const Expr *extent) {
+  INVARIANT(arena_context(pool->arena), number >= 0 && number < EXPR_MAX_INDICES);
   if (extent->max <= 1)
     return expr_constant(pool, 0);
   return expr_node(
@@ -192,6 +193,7 @@ const Expr *expr_index(ExprPool *pool, int number, const Expr *extent) {
 
 const Expr *expr_element(ExprPool *pool, Value *tensor, int64_t id, int64_t min, int64_t max,
                          const Expr *const *indices, int rank) {
+  INVARIANT(arena_context(pool->arena), rank <= MAX_RANK);
   return expr_node(pool, (Expr){.kind = EXPR_LOAD,
                                 .tensor = tensor,
                                 .number = id,

@@ -1,4 +1,4 @@
-// Contexts, arenas, and the way out when memory is exhausted.
+// Contexts, arenas, and the way out when memory is exhausted or an invariant fails.
 #include "ir/support/context.h"
 
 #include <stdlib.h>
@@ -88,6 +88,11 @@ _Noreturn void context_give_up(Context *context) {
   longjmp(*context->guard, 1);
 }
 
+_Noreturn void context_internal_error(Context *context, const char *function, const char *fault) {
+  report_error(context, (Location){0}, "internal error: %s() %s", function, fault);
+  context_give_up(context);
+}
+
 static void *allocate(Context *context, size_t size) {
   void *memory = context->options.allocate(size, context->options.user);
   if (!memory)
@@ -105,6 +110,10 @@ Arena *arena_create(Context *context) {
     arena->older->newer = arena;
   context->newest_arena = arena;
   return arena;
+}
+
+Context *arena_context(const Arena *arena) {
+  return arena->context;
 }
 
 // Takes the arena off the list of those that a guard may destroy, if it is still there.

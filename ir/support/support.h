@@ -18,6 +18,7 @@ typedef struct Arena Arena;
 
 Arena *arena_create(Context *context);
 void arena_destroy(Arena *arena);
+Context *arena_context(const Arena *arena);
 void *arena_alloc(Arena *arena, size_t count, size_t size);
 void *arena_copy(Arena *arena, const void *items, size_t count, size_t size);
 char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
@@ -30,6 +31,14 @@ bool context_guard(Context *context, bool (*body)(Arena *scratch, void *data), v
 _Noreturn void context_out_of_memory(Context *context);
 // Leaves the same way after an error has been reported.
 _Noreturn void context_give_up(Context *context);
+
+// For what no input can cause. Reports an internal error and leaves through the guard, so that a
+// fault of the compiler fails one call and spares the host. Checked in every build.
+#define INVARIANT(context, condition)                                                              \
+  ((condition) ? (void)0 : context_internal_error(context, __func__, "expected " #condition))
+// Ends a switch whose cases all return, or stands for those that cannot occur.
+#define UNREACHABLE(context) context_internal_error(context, __func__, "met an impossible case")
+_Noreturn void context_internal_error(Context *context, const char *function, const char *fault);
 
 // Copies a public struct that starts with its size, which may be from an older or a newer header.
 // Missing fields are zero, as are all when `given` is NULL. An unknown field that is set is an

@@ -22,6 +22,7 @@ static bool check_views(const Differentiation *d, const Adjoint *adjoint, Locati
 }
 
 static bool find_variable(Differentiation *d, const Type *view, Place place) {
+  INVARIANT(d->pass.module->context, d->count < MAX_OP_RESULTS);
   const char *name = result_names[d->count];
   Adjoint *variable = &d->variables[d->count++];
   *variable = adjoint_find(&d->pass, view, place, true);

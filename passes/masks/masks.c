@@ -281,6 +281,7 @@ static bool match_region(Pass *pass, ValueTable *slots, Op *attention) {
     m->mask_count += op->kind == OP_MASK;
     m->has_two_ranges |= op->kind == OP_MASK && op->attr.mask->visible.count > 1;
   }
+  INVARIANT(pass->module->context, m->p.atom_count + m->p.flag_count <= MAX_ATOMS);
   m->assignment_count = 1U << (m->p.atom_count + m->p.flag_count);
   m->logits = NEW(arena, double, m->assignment_count);
   m->outcomes = NEW(arena, Outcome, m->p.slot_count);

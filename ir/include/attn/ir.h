@@ -8,7 +8,7 @@
 //
 // Errors: a call that fails sends an error to the context's handler and returns false or NULL. A
 // NULL context, module or function fails a call without a second error. If memory ran out in a call
-// that changes a module, that module may only be destroyed.
+// that changes a module, or its error says "internal error", that module may only be destroyed.
 //
 // Growth: a struct that starts with `size` gains fields at its end. Zero it, and set `size` to its
 // sizeof. Enums gain values.
