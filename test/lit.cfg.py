@@ -19,6 +19,13 @@ config.environment["PYTHONPATH"] = os.path.join(source, "test", "support")
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 config.environment["OPENBLAS_NUM_THREADS"] = "1"
 
+# A sanitizer's own exit status is 1, which a test would take for a tool's refusal.
+config.environment["ASAN_OPTIONS"] = "abort_on_error=1"
+config.environment["UBSAN_OPTIONS"] = "abort_on_error=1:print_stacktrace=1"
+if "address" in config.sanitizers:
+    runtime = subprocess.check_output([config.cc, "-print-file-name=libasan.so"], text=True)
+    config.environment["ATTN_TEST_ASAN_RUNTIME"] = runtime.strip()
+
 corpus = os.path.join(os.path.dirname(source), "shared", "corpus")
 
 

@@ -1,5 +1,4 @@
 # REQUIRES: corpus
-# UNSUPPORTED: sanitizers
 # RUN: %python %s %corpus
 """Every attention of the corpus fuses, keeps its meaning, and is classified as it should be."""
 

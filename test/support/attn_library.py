@@ -1,10 +1,9 @@
 """The public C API of libattn, for tests that make many calls."""
 
 import ctypes as c
-import shutil
-from pathlib import Path
 
 import numpy as np
+from built_libraries import load_library
 
 ELEMENTS = ["i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"]
 STORAGE = dict(zip(ELEMENTS, ["u1", "i1", "i2", "i4", "i8", "f2", "u2", "f4", "f8"], strict=True))
@@ -41,7 +40,7 @@ Row = struct(
     certain=Ranges,
 )
 
-library = c.CDLL(Path(shutil.which("attn-opt")).parent.parent / "lib" / "libattn.so")
+library = load_library("attn")
 errors = []
 
 

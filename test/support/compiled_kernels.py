@@ -3,12 +3,11 @@
 import ctypes as c
 import json
 import os
-import shutil
 import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+from built_libraries import load_library
 from tolerances import TOLERANCE
 
 TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1151", "gfx1200", "gfx1201", "gfx1250"]
@@ -52,8 +51,7 @@ EmuOptions = struct(
 COUNTS = ["instructions", "matrix_flops", "bytes_loaded", "lds_conflict_cycles"]
 Stats = struct(size=Size, **dict.fromkeys(COUNTS, c.c_uint64))
 
-libraries = Path(shutil.which("attn-opt")).parent.parent / "lib"
-runtime, emulator = (c.CDLL(libraries / f"libattn-{name}.so") for name in ("runtime", "emu"))
+runtime, emulator = load_library("attn-runtime"), load_library("attn-emu")
 error = c.create_string_buffer(1024)
 
 
