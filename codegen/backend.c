@@ -49,7 +49,6 @@ static void emit_body(Kernel *k, const Launch *launch) {
 
 static void emit_program(Kernel *k, const Program *program) {
   k->program = program;
-  k->values = NEW(k->arena, Val, program->function->value_count);
   for (size_t n = 0; n < program->launches.count; n++) {
     const Launch *launch = &program->launches.items[n];
     kernel_begin(k, launch);

@@ -44,7 +44,7 @@ void limit_block(Kernel *k, int *counted, int cost) {
     return;
   *counted = cost;
   // LLVM would join the two blocks again, but for a branch that it cannot see is never taken.
-  Branch never = begin_rare_if(k, less(k, k->indices[INDEX_WORKGROUP], int32(k, 0)));
+  Branch never = begin_rare_if(k, less(k, k->workgroup, int32(k, 0)));
   keep_order(k);
   end_if(k, never);
 }

@@ -12,14 +12,6 @@ typedef LLVMValueRef Val;
 
 enum { SPACE_GLOBAL = 1, SPACE_LDS = 3 };
 
-// Index variables past those that ops use, for a kernel's own expressions.
-enum {
-  INDEX_THREAD = MAX_RANK + 1,
-  INDEX_LANE,
-  INDEX_WORKGROUP,
-  INDEX_FIRST_FREE,
-};
-
 typedef struct Kernel {
   const Program *program;
   const Target *target;
@@ -32,11 +24,10 @@ typedef struct Kernel {
   LLVMTypeRef i1, i8, i16, i32, i64, f16, f32, f64, none;
   Table *constants; // the module's globals, by op
   Val function;
-  Val *values;                   // the scalars of the region being emitted, by value id
-  Val indices[EXPR_MAX_INDICES]; // what each index variable stands for just now; i32 or i64
+  Val thread, lane, workgroup; // their numbers, as i32
 } Kernel;
 
-// Starts the launch's function, with the thread, lane and workgroup indices bound.
+// Starts the launch's function.
 void kernel_begin(Kernel *k, const Launch *launch);
 Val kernel_size(Kernel *k, int number);
 // A pointer to the start of the tensor's buffer.
@@ -168,6 +159,8 @@ void limit_block(Kernel *k, int *counted, int cost);
 // Lanes of a wave, all of which must be active.
 Val in_any_lane(Kernel *k, Val condition);
 Val lanes_where(Kernel *k, Val condition);
+// The number of the thread's wave in the workgroup, known to be the same in all its lanes.
+Val wave_number(Kernel *k);
 Val from_first_lane(Kernel *k, Val value);
 Val from_lane(Kernel *k, Val value, int lane);
 // The 32-bit value of lane `lane ^ distance`, for a power of two.
@@ -180,11 +173,30 @@ void barrier(Kernel *k);
 // No instruction is scheduled across this point.
 void keep_order(Kernel *k);
 
+// Index variables past those that ops use, for a kernel's own expressions.
+enum {
+  INDEX_THREAD = MAX_RANK + 1,
+  INDEX_FIRST, // the first and the last of some tokens
+  INDEX_LAST,
+  INDEX_COUNT,
+};
+
+// What each index variable stands for, as an i32 or an i64. For the axes of a tensor they are its
+// indices, and for a score region or a bound, those from SCORE_BATCH on.
+typedef struct Indices {
+  Val of[INDEX_COUNT];
+} Indices;
+
+// Only the thread's.
+Indices thread_indices(const Kernel *k);
+// Gives an index variable a value, which must lie below `extent`, and returns the variable.
+const Expr *bind_index(Kernel *k, Indices *at, int number, const Expr *extent, Val value);
 // An i32 where the expression's range allows, and otherwise an i64.
-Val emit_expr(Kernel *k, const Expr *e);
-Val emit_expr32(Kernel *k, const Expr *e);
-// Gives an index variable a value, which must lie below `extent`.
-const Expr *bind_index(Kernel *k, int number, const Expr *extent, Val value);
+Val emit_expr(Kernel *k, const Indices *at, const Expr *e);
+Val emit_expr32(Kernel *k, const Indices *at, const Expr *e);
+// The same, for an expression that reads no index variable.
+Val emit_size(Kernel *k, const Expr *e);
+Val emit_size32(Kernel *k, const Expr *e);
 
 // A scalar of an integer type has that width in a register. A float is an f32, or an f64.
 LLVMTypeRef register_type(Kernel *k, Element element);
@@ -192,14 +204,15 @@ Val scalar_constant(Kernel *k, Element element, Scalar value);
 // The element's bits as an integer, from a register and back.
 Val to_bits(Kernel *k, Element element, Val value);
 Val from_bits(Kernel *k, Element element, Val bits);
-Val element_address(Kernel *k, const Storage *storage, const Expr *offset);
-Val load_element(Kernel *k, const Storage *storage, const Expr *const *indices);
-void store_element(Kernel *k, const Storage *storage, const Expr *offset, Val value);
+Val element_address(Kernel *k, const Indices *at, const Storage *storage, const Expr *offset);
+Val load_element(Kernel *k, const Indices *at, const Storage *storage, const Expr *const *indices);
+void store_element(Kernel *k, const Indices *at, const Storage *storage, const Expr *offset,
+                   Val value);
 
 // About how many instructions the op takes.
 int scalar_op_cost(const Op *op);
 // An op of a region, other than a mask.
-Val emit_scalar_op(Kernel *k, const Op *op);
+Val emit_scalar_op(Kernel *k, const Indices *at, const Op *op, const Val *operands);
 Val emit_elementwise(Kernel *k, OpKind kind, Element element, Val a, Val b);
 // exp, log, tanh, erf, sin, cos or pow of f32 values.
 Val emit_math(Kernel *k, OpKind kind, Val x, Val y);

@@ -31,10 +31,9 @@ void kernel_begin(Kernel *k, const Launch *launch) {
   k->function = LLVMAddFunction(k->module, launch->name, kernel_type(k));
   k->vendor->begin_kernel(k, launch);
   LLVMPositionBuilderAtEnd(k->builder, LLVMAppendBasicBlockInContext(k->context, k->function, ""));
-  memset((void *)k->indices, 0, sizeof k->indices);
-  k->indices[INDEX_THREAD] = k->vendor->thread_id(k);
-  k->indices[INDEX_LANE] = both(k, k->indices[INDEX_THREAD], int32(k, k->target->wave_size - 1));
-  k->indices[INDEX_WORKGROUP] = k->vendor->workgroup_id(k);
+  k->thread = k->vendor->thread_id(k);
+  k->lane = both(k, k->thread, int32(k, k->target->wave_size - 1));
+  k->workgroup = k->vendor->workgroup_id(k);
 }
 
 Val kernel_size(Kernel *k, int number) {
@@ -77,6 +76,6 @@ Val kernel_buffer(Kernel *k, const Storage *storage) {
   case HOME_CONSTANT: return constant_buffer(k, storage->constant);
   default:
     return byte_address(k, LLVMGetParam(k->function, pointer_count(k->program) - 1),
-                        emit_expr(k, storage->start));
+                        emit_size(k, storage->start));
   }
 }

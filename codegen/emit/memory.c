@@ -59,12 +59,12 @@ Val from_bits(Kernel *k, Element element, Val bits) {
   }
 }
 
-Val element_address(Kernel *k, const Storage *storage, const Expr *offset) {
+Val element_address(Kernel *k, const Indices *at, const Storage *storage, const Expr *offset) {
   const Expr *bytes = expr_scale(k->exprs, offset, element_info[storage->type->element].bytes);
   // The constant term goes last, where it can become the instruction's own offset.
   int64_t constant = bytes->kind == EXPR_SUM ? bytes->number : 0;
   const Expr *rest = expr_offset(k->exprs, bytes, -constant);
-  Val distance = emit_expr(k, rest);
+  Val distance = emit_expr(k, at, rest);
   distance = LLVMBuildIntCast2(k->builder, distance, k->i64, rest->min < 0, "");
   if (rest->max > INT32_MAX)
     distance = k->vendor->wide_offset(k, distance);
@@ -72,9 +72,9 @@ Val element_address(Kernel *k, const Storage *storage, const Expr *offset) {
   return constant ? byte_address(k, address, int_like(distance, constant)) : address;
 }
 
-Val load_element(Kernel *k, const Storage *storage, const Expr *const *indices) {
+Val load_element(Kernel *k, const Indices *at, const Storage *storage, const Expr *const *indices) {
   const Type *type = storage->type;
-  Val address = element_address(k, storage, storage_offset(k->exprs, storage, indices));
+  Val address = element_address(k, at, storage, storage_offset(k->exprs, storage, indices));
   // No clamp can keep an index inside an empty tensor.
   for (int axis = 0; axis < type->rank; axis++) {
     const Expr *dim = type->dims[axis];
@@ -82,7 +82,7 @@ Val load_element(Kernel *k, const Storage *storage, const Expr *const *indices) 
                          expr_at_most(k->exprs, indices[axis], expr_offset(k->exprs, dim, -1))))
       continue;
     const uint64_t zero = 0;
-    address = choose(k, less(k, int32(k, 0), emit_expr(k, dim)), address,
+    address = choose(k, less(k, int32(k, 0), emit_expr(k, at, dim)), address,
                      kernel_global(k, &zero, sizeof zero));
   }
   Val bits =
@@ -90,8 +90,9 @@ Val load_element(Kernel *k, const Storage *storage, const Expr *const *indices) 
   return from_bits(k, type->element, bits);
 }
 
-void store_element(Kernel *k, const Storage *storage, const Expr *offset, Val value) {
+void store_element(Kernel *k, const Indices *at, const Storage *storage, const Expr *offset,
+                   Val value) {
   Element element = storage->type->element;
-  store(k, to_bits(k, element, value), element_address(k, storage, offset),
+  store(k, to_bits(k, element, value), element_address(k, at, storage, offset),
         element_info[element].bytes);
 }

@@ -118,11 +118,8 @@ int scalar_op_cost(const Op *op) {
   }
 }
 
-Val emit_scalar_op(Kernel *k, const Op *op) {
+Val emit_scalar_op(Kernel *k, const Indices *at, const Op *op, const Val *operands) {
   Element element = op->results->type->element;
-  Val x[3] = {0};
-  for (int n = 0; n < op_info[op->kind].operand_count; n++)
-    x[n] = k->values[op->operands[n]->id];
   switch (op->kind) {
   case OP_CONSTANT: {
     Constant constant = op->attr.constant;
@@ -131,13 +128,15 @@ Val emit_scalar_op(Kernel *k, const Op *op) {
   }
   case OP_INDEX: {
     const Expr *e = op->attr.expr;
-    return resize(k, element == ELEMENT_I64 ? emit_expr(k, e) : emit_expr32(k, e),
+    return resize(k, element == ELEMENT_I64 ? emit_expr(k, at, e) : emit_expr32(k, at, e),
                   register_type(k, element));
   }
   case OP_LOAD:
-    return load_element(k, k->program->storage[op->attr.load.tensor->id], op->attr.load.indices);
-  case OP_CAST: return emit_cast(k, op->operands[0]->type->element, element, x[0]);
-  case OP_SELECT: return choose(k, x[0], x[1], x[2]);
-  default: return emit_elementwise(k, op->kind, op->operands[0]->type->element, x[0], x[1]);
+    return load_element(k, at, k->program->storage[op->attr.load.tensor->id],
+                        op->attr.load.indices);
+  case OP_CAST: return emit_cast(k, op->operands[0]->type->element, element, operands[0]);
+  case OP_SELECT: return choose(k, operands[0], operands[1], operands[2]);
+  default:
+    return emit_elementwise(k, op->kind, op->operands[0]->type->element, operands[0], operands[1]);
   }
 }

@@ -5,6 +5,7 @@
 
 #include "codegen/emit/emit.h"
 #include "codegen/emit/llvm.h"
+#include "codegen/schedule/fragments.h"
 
 struct Vendor {
   // Its processors, and NULL past the last.
@@ -54,8 +55,12 @@ struct Vendor {
   void (*await_copies)(Kernel *k);
   // 16 bytes of a tile, which no copy in flight writes.
   Val (*read_tile)(Kernel *k, Val address);
-  // With `has_transposing_read`: two words. See tile_read_access().
+  // With `transposing_read_bytes`: the first tokens of a lane's chunk, in its row of the
+  // instruction, from a tile that has a row for each token. Lanes trade what they point at, so the
+  // second hook says at which token, and at which row of the instruction, a thread must point.
   Val (*read_tile_transposed)(Kernel *k, Val address);
+  void (*aim_transposed_read)(ExprPool *pool, const Fragments *fragments, const Expr *thread,
+                              const Expr **token, const Expr **row);
 
   // Ordering. The second works on the optimised function.
   void (*keep_order)(Kernel *k);

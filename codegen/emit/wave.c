@@ -14,6 +14,10 @@ Val from_first_lane(Kernel *k, Val value) {
   return k->vendor->from_first_lane(k, value);
 }
 
+Val wave_number(Kernel *k) {
+  return from_first_lane(k, quotient(k, k->thread, int32(k, k->target->wave_size)));
+}
+
 Val from_lane(Kernel *k, Val value, int lane) {
   return k->vendor->from_lane(k, value, lane);
 }

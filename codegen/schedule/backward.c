@@ -8,87 +8,87 @@ static int width_of(const Problem *problem, int pair) {
   return pair ? problem->value_dim : problem->head_dim;
 }
 
-RoleLds role_lds(const Target *target, const Backward *backward, const Role *role) {
+TaskLds task_lds(const Target *target, const Backward *backward, const Task *task) {
   const Fragments *f = &backward->fragments;
   int column_bytes = backward->step * f->element_bytes;
-  RoleLds lds = {0};
+  TaskLds lds = {0};
   for (int pair = 0; pair < 2; pair++) {
     int width = width_of(backward->problem, pair);
     lds.by_columns[pair] = lds.bytes;
-    lds.bytes += role_multiplies(role, pair) * padded_depth(f, width) * column_bytes;
+    lds.bytes += task_multiplies(task, pair) * padded_depth(f, width) * column_bytes;
     lds.by_tokens[pair] = lds.bytes;
-    lds.bytes += role->wants[pair] * padded_rows(f, width) * column_bytes;
+    lds.bytes += task->wants[pair] * padded_rows(f, width) * column_bytes;
   }
   lds.exchange = lds.bytes;
-  lds.statistics = lds.exchange + role->adds_to_dq * backward->rows * column_bytes;
+  lds.statistics = lds.exchange + task->adds_to_dq * backward->rows * column_bytes;
   int waves = BACKWARD_THREADS / target->wave_size;
   lds.votes = lds.statistics + waves * STATISTIC_COUNT * backward->step * 4;
   lds.bytes = lds.votes + flushes_subnormals(target, backward->problem->element) * waves * 4;
   return lds;
 }
 
-static int kept_registers(const Backward *backward, const Role *role) {
+static int kept_registers(const Backward *backward, const Task *task) {
   const Fragments *f = &backward->fragments;
   int registers = 0;
   for (int pair = 0; pair < 2; pair++) {
     int width = width_of(backward->problem, pair);
-    registers += role_multiplies(role, pair) * padded_depth(f, width) * f->element_bytes / 4 /
+    registers += task_multiplies(task, pair) * padded_depth(f, width) * f->element_bytes / 4 /
                  f->operand_groups;
-    registers += role->wants[pair] * padded_rows(f, width) / f->groups;
+    registers += task->wants[pair] * padded_rows(f, width) / f->groups;
   }
-  return registers;
+  return registers * f->rows;
 }
 
-static void add_role(ExprPool *pool, Backward *backward, Role role) {
+static void add_task(ExprPool *pool, Backward *backward, Task task) {
   const Problem *problem = backward->problem;
-  bool owns_keys = role.side == ATTENTION_K;
+  bool owns_keys = task.side == ATTENTION_K;
   const Expr *const *dims = (owns_keys ? problem->k : problem->q)->type->dims;
   const Expr *rows = expr_constant(pool, backward->rows);
-  role.head_sets = expr_mul(pool, dims[AXIS_BATCH], dims[AXIS_HEAD]);
-  role.blocks = (owns_keys ? problem->key_starts : problem->query_starts)
+  task.head_sets = expr_mul(pool, dims[AXIS_BATCH], dims[AXIS_HEAD]);
+  task.blocks = (owns_keys ? problem->key_starts : problem->query_starts)
                     ? packed_block_count(pool, problem, dims[AXIS_TOKEN], backward->rows)
                     : expr_ceil_div(pool, dims[AXIS_TOKEN], rows);
-  backward->roles[backward->role_count++] = role;
+  backward->tasks[backward->task_count++] = task;
 }
 
 // Adding to dQ from the owners of keys saves two products of seven, where registers allow it.
-static void choose_roles(const Program *program, Backward *backward) {
+static void choose_tasks(const Program *program, Backward *backward) {
   const Target *target = program->compilation->target;
   const Problem *problem = backward->problem;
   int widest = problem_widest_dim(problem);
   const Fragments f =
-      fragments_of(target, target_matrix(target, problem->element, widest > 128 ? 16 : 32));
+      fragments_of(target, target_matrix(target, problem->element, widest > 128 ? 16 : 32), 1);
   backward->fragments = f;
-  backward->rows = BACKWARD_THREADS / target->wave_size * f.matrix->size;
+  backward->rows = BACKWARD_THREADS / target->wave_size * f.wave_rows;
   backward->step = padded_depth(&f, padded_rows(&f, 1));
   if (f.matrix->size == 32 && widest <= 64)
     backward->step *= 2;
   bool is_deterministic = program->compilation->options.deterministic ||
                           problem->op->attr.attention.gradient_options.is_deterministic;
-  Role keys = {.side = ATTENTION_K,
+  Task keys = {.side = ATTENTION_K,
                .wants = {true, true},
                .adds_to_dq = !is_deterministic && target->adds_atomically && f.element_bytes == 2};
   bool is_split =
-      role_lds(target, backward, &keys).bytes > target->lds_bytes ||
+      task_lds(target, backward, &keys).bytes > target->lds_bytes ||
       kept_registers(backward, &keys) > (target->max_registers > 256 ? KEPT_OF_512 : KEPT_OF_256);
   keys.wants[1] = !is_split;
-  add_role(program->exprs, backward, keys);
+  add_task(program->exprs, backward, keys);
   if (!keys.adds_to_dq)
-    add_role(program->exprs, backward, (Role){.side = ATTENTION_Q, .wants = {true, false}});
+    add_task(program->exprs, backward, (Task){.side = ATTENTION_Q, .wants = {true, false}});
   if (is_split)
-    add_role(program->exprs, backward, (Role){.side = ATTENTION_K, .wants = {false, true}});
+    add_task(program->exprs, backward, (Task){.side = ATTENTION_K, .wants = {false, true}});
 }
 
 void backward_explain(Text *text, const Backward *backward) {
   text_format(text, "    DqDkDv: blocks of %d tokens against steps of %d, with workgroups for",
               backward->rows, backward->step);
-  for (const Role *role = backward->roles; role < backward->roles + backward->role_count; role++) {
-    const char *results = role->side == ATTENTION_Q ? "dQ"
-                          : !role->wants[1]         ? "dK"
-                          : role->wants[0]          ? "dK and dV"
+  for (const Task *task = backward->tasks; task < backward->tasks + backward->task_count; task++) {
+    const char *results = task->side == ATTENTION_Q ? "dQ"
+                          : !task->wants[1]         ? "dK"
+                          : task->wants[0]          ? "dK and dV"
                                                     : "dV";
-    text_format(text, "%s %s%s", role == backward->roles ? "" : "; for", results,
-                role->adds_to_dq ? " that add to dQ with atomics" : "");
+    text_format(text, "%s %s%s", task == backward->tasks ? "" : "; for", results,
+                task->adds_to_dq ? " that add to dQ with atomics" : "");
   }
   text_format(text, "\n");
 }
@@ -114,7 +114,7 @@ static bool place_forward_results(Program *program, Backward *backward, Problem 
   // A peak may be so far from 0 that adding the log of the sum to it would lose that.
   backward->totals = allocate_rows(program, problem, "maxima and sums", ELEMENT_F32, 2);
   // Another instruction may round the scores differently, and huge logits would magnify that.
-  problem->matrix_size = backward->fragments.matrix->size;
+  problem->matrix_size = matrix_rows(backward->fragments.matrix);
   return lower_forward(program, problem, backward->output, backward->totals);
 }
 
@@ -122,8 +122,8 @@ static Launch main_launch(const Program *program, const Backward *backward) {
   const Target *target = program->compilation->target;
   ExprPool *pool = program->exprs;
   Launch launch = {.grid = expr_constant(pool, 0), .kind = KERNEL_DQDKDV, .waves_per_simd = 4};
-  for (const Role *role = backward->roles; role < backward->roles + backward->role_count; role++)
-    launch.grid = expr_add(pool, launch.grid, expr_mul(pool, role->head_sets, role->blocks));
+  for (const Task *task = backward->tasks; task < backward->tasks + backward->task_count; task++)
+    launch.grid = expr_add(pool, launch.grid, expr_mul(pool, task->head_sets, task->blocks));
   // A second wave would halve the registers, and a spill's reload waits behind the atomics.
   if (target->max_registers > 256)
     launch.waves_per_simd = 1;
@@ -162,7 +162,7 @@ bool lower_gradient(Program *program, const Op *op) {
   backward->means = allocate_rows(program, problem, "dO dot O", ELEMENT_F32, 1);
   backward->query_sums =
       allocate_rows(program, problem, "dQ accumulator", ELEMENT_F32, problem->head_dim);
-  choose_roles(program, backward);
+  choose_tasks(program, backward);
   if (!place_forward_results(program, backward, problem))
     return false;
   if (flushes_subnormals(program->compilation->target, problem->element))

@@ -8,28 +8,29 @@
 
 #include "codegen/schedule/forward.h"
 
-enum { BACKWARD_THREADS = 256, MAX_ROLES = 3 };
+enum { BACKWARD_THREADS = 256, MAX_TASKS = 3 };
 
-// What some workgroups of DqDkDv do. Each owns a block of one side's tokens, a lane to each, and
-// walks the other side's in steps. The two sides are alike but for where the softmax runs.
-typedef struct Role {
+// What some workgroups of DqDkDv do. Each owns a block of one side's tokens, as the lanes' own
+// rows, and goes through the other side's in steps. The two sides are alike but for where the
+// softmax runs.
+typedef struct Task {
   int side;                       // ATTENTION_K or ATTENTION_Q
   bool wants[2];                  // dK and dV; or dQ alone
   bool adds_to_dq;                // owning keys, with atomics
   const Expr *head_sets, *blocks; // as in Forward
-} Role;
+} Task;
 
-// Whether the role needs S, or dP. dV alone needs no dP.
-static inline bool role_multiplies(const Role *role, int pair) {
-  return pair == 0 || role->wants[0];
+// Whether the task needs S, or dP. dV alone needs no dP.
+static inline bool task_multiplies(const Task *task, int pair) {
+  return pair == 0 || task->wants[0];
 }
 
 typedef struct Backward {
   const Problem *problem;
   Fragments fragments;
   int rows, step; // tokens that a workgroup owns, and that it takes at a time
-  int role_count;
-  Role roles[MAX_ROLES];
+  int task_count;
+  Task tasks[MAX_TASKS];
   const Storage *gradient, *output;
   const Storage *totals; // of each row: the log-sum-exp, or else a peak and the sum under it
   const Storage *means, *query_sums;
@@ -37,10 +38,10 @@ typedef struct Backward {
   const Storage *results[MAX_OP_RESULTS];
 } Backward;
 
-// Byte offsets. A tile that the role does not use takes no room.
-typedef struct RoleLds {
+// Byte offsets. A tile that the task does not use takes no room.
+typedef struct TaskLds {
   int by_columns[2], by_tokens[2], statistics, exchange, votes, bytes;
-} RoleLds;
+} TaskLds;
 
 enum { STATISTIC_PEAK, STATISTIC_MEAN, STATISTIC_OFFSET, STATISTIC_COUNT };
 
@@ -48,7 +49,7 @@ static inline bool keeps_sums(const Backward *backward) {
   return expr_equals(backward->totals->type->dims[AXIS_COLUMN], 2);
 }
 
-RoleLds role_lds(const Target *target, const Backward *backward, const Role *role);
+TaskLds task_lds(const Target *target, const Backward *backward, const Task *task);
 
 void backward_explain(Text *text, const Backward *backward);
 

@@ -25,8 +25,8 @@ static void use_matrix(const Target *target, Forward *forward) {
   const Problem *problem = forward->problem;
   int size = problem->matrix_size ? problem->matrix_size : forward->schedule.matrix_size;
   const Matrix *matrix = target_matrix(target, problem->element, size);
-  forward->schedule.matrix_size = matrix->size;
-  forward->fragments = fragments_of(target, matrix);
+  forward->schedule.matrix_size = matrix_rows(matrix);
+  forward->fragments = fragments_of(target, matrix, forward->schedule.stacked);
 }
 
 static void choose_tile(Forward *forward, int most_keys, int most_bytes) {
@@ -110,7 +110,7 @@ static bool settle(const Compilation *compilation, Forward *forward) {
   s->step_keys = s->step_keys < s->tile_keys ? s->step_keys : s->tile_keys;
   int needed = (s->waves + SIMDS_PER_UNIT - 1) / SIMDS_PER_UNIT;
   s->waves_per_simd = s->waves_per_simd > needed ? s->waves_per_simd : needed;
-  forward->rows = s->waves * s->matrix_size;
+  forward->rows = s->waves * forward->fragments.wave_rows;
   if (forward_lds_bytes(forward) > target->lds_bytes)
     return report_error(compilation->module->context, forward->problem->op->location,
                         "this schedule needs %d bytes of LDS, and %s has %d",
@@ -224,7 +224,7 @@ static bool add_forward(Program *program, Forward start, bool is_decode, const E
 bool lower_forward(Program *program, const Problem *problem, const Storage *out,
                    const Storage *lse) {
   ExprPool *pool = program->exprs;
-  const Forward start = {.problem = problem, .out = out, .lse = lse};
+  const Forward start = {.problem = problem, .schedule.stacked = 1, .out = out, .lse = lse};
   const Expr *rows = expr_mul(pool, problem->queries, problem->group);
   if (problem->query_starts)
     rows = expr_div(pool, rows, problem->batch);

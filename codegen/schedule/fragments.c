@@ -1,13 +1,15 @@
 #include "codegen/schedule/fragments.h"
 
-Fragments fragments_of(const Target *target, const Matrix *matrix) {
+Fragments fragments_of(const Target *target, const Matrix *matrix, int stacked) {
   int bytes = element_info[matrix->element].bytes, groups = target->wave_size / matrix->size;
   return (Fragments){.matrix = matrix,
                      .element_bytes = bytes,
                      .chunk = CHUNK_BYTES / bytes,
                      .groups = groups,
                      .operand_groups = matrix->is_replicated ? 1 : groups,
-                     .accumulated = matrix->size / groups};
+                     .accumulated = matrix->size / groups,
+                     .rows = stacked * matrix->lane_rows,
+                     .wave_rows = stacked * matrix_rows(matrix)};
 }
 
 static int round_up(int length, int unit, int other_unit) {
@@ -34,8 +36,16 @@ static const Expr *digit(ExprPool *pool, const Expr *number, int unit, int count
 }
 
 const Expr *group_position(ExprPool *pool, const Fragments *fragments, const Expr *thread) {
-  return expr_scale(pool, digit(pool, thread, fragments->matrix->size, fragments->groups),
+  return expr_scale(pool, digit(pool, thread, fragments->matrix->group_stride, fragments->groups),
                     fragments->chunk);
+}
+
+const Expr *own_row(ExprPool *pool, const Fragments *fragments, const Expr *thread, int row) {
+  const Matrix *matrix = fragments->matrix;
+  const Expr *wave = expr_div(pool, thread, expr_constant(pool, matrix->size * fragments->groups));
+  const Expr *first = expr_add(pool, expr_scale(pool, wave, fragments->wave_rows),
+                               digit(pool, thread, matrix->row_stride, matrix->size));
+  return expr_offset(pool, first, row * matrix->size);
 }
 
 const Expr *operand_row(ExprPool *pool, const Fragments *fragments, const Expr *m) {

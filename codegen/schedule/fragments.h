@@ -6,22 +6,40 @@
 
 enum { CHUNK_BYTES = 16 };
 
-// Every product is taken with the lane's own row (a query, say) as a column of B and C, so that a
-// softmax stays inside the lane and a result is the next product's B as it stands.
+enum { MAX_LANE_ROWS = 4 };
+
+// A lane works on a few rows of its own: queries, say. Every product has those rows as one operand,
+// so a softmax stays among the few lanes of a row, and a result is the next product's operand as it
+// stands. Which lanes have which rows is up to the Matrix:
 //
-// A lane holds a "fragment" of that row: every `groups`-th chunk of 16 bytes, starting at its own
-// group's. For B that is a free choice, since any order of the contraction will do. For C it is
-// arranged by the order in which lanes read the rows of A.
+//                  own rows as B, size 32            own rows as A, size 8, two to a lane
+//                  group 0   group 1                 group 0  group 1  group 2  group 3
+//   row 0          lane 0    lane 32       rows 0, 8  lane 0   lane 1   lane 2   lane 3
+//   row 1          lane 1    lane 33       rows 1, 9  lane 4   lane 5   lane 6   lane 7
+//
+// A lane's part of a row is a fragment: every `groups`-th chunk, starting at its own group's. With
+// two groups and chunks of eight:
+//
+//   position in the row   0 .. 7    8 .. 15   16 .. 23   24 .. 31
+//   group 0 has elements  0 .. 7              8 .. 15
+//   group 1 has elements            0 .. 7               8 .. 15
+//
+// A chunk is usually 16 bytes, so that it is one load. For an operand that is a free choice, since
+// any order of the contraction will do. For a result it is arranged by the order in which lanes
+// read the rows of the tile: see operand_row().
 typedef struct Fragments {
   const Matrix *matrix;
   int element_bytes;
   int chunk;          // elements in a chunk
   int groups;         // lanes that share a row of a result
   int operand_groups; // and of an operand: 1 when each lane holds all of it
-  int accumulated;    // elements of one C in a lane
+  int accumulated;    // elements of a row that a lane has in one C
+  int rows;           // of a lane, each `matrix->size` after the last
+  int wave_rows;
 } Fragments;
 
-Fragments fragments_of(const Target *target, const Matrix *matrix);
+// `stacked` instructions take each read of a tile, each with other rows.
+Fragments fragments_of(const Target *target, const Matrix *matrix, int stacked);
 // A length rounded up, to be contracted over and to be a result.
 int padded_depth(const Fragments *fragments, int length);
 int padded_rows(const Fragments *fragments, int length);
@@ -29,8 +47,10 @@ int padded_rows(const Fragments *fragments, int length);
 int result_position(const Fragments *fragments, int n);
 // What the thread's group adds to that.
 const Expr *group_position(ExprPool *pool, const Fragments *fragments, const Expr *thread);
-// The row to read as row `m` of the first A. Later ones add result_position() of their first
-// element.
+// The number in the workgroup of the thread's row `row`.
+const Expr *own_row(ExprPool *pool, const Fragments *fragments, const Expr *thread, int row);
+// The row of the tile to supply as row `m` of the first instruction. Later ones add
+// result_position() of their first element.
 const Expr *operand_row(ExprPool *pool, const Fragments *fragments, const Expr *m);
 
 #endif

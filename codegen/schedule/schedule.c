@@ -10,6 +10,7 @@ static const struct {
   bool is_power_of_two;
 } schedule_fields[] = {
     {"matrix", offsetof(Schedule, matrix_size), 16, 32, true},
+    {"stack", offsetof(Schedule, stacked), 1, 2, false},
     {"waves", offsetof(Schedule, waves), 1, 16, true},
     {"tile", offsetof(Schedule, tile_keys), 16, MAX_TILE_KEYS, true},
     {"step", offsetof(Schedule, step_keys), 16, MAX_TILE_KEYS, true},
@@ -27,10 +28,11 @@ bool schedule_override(Context *context, const char *text, Schedule *schedule) {
                                              strncmp(text, schedule_fields[n].name, length) != 0))
       n++;
     if (n == COUNT_OF(schedule_fields) || text[length] != '=')
-      return report_error(context, (Location){0},
-                          "bad schedule '%s': expected NAME=NUMBER, where NAME is matrix, waves, "
-                          "tile, step, stages, skew, direct, occupancy or lead",
-                          text);
+      return report_error(
+          context, (Location){0},
+          "bad schedule '%s': expected NAME=NUMBER, where NAME is matrix, stack, waves, "
+          "tile, step, stages, skew, direct, occupancy or lead",
+          text);
     char *end;
     long value = strtol(text + length + 1, &end, 10);
     if (end == text + length + 1 || (*end && *end != ',') || value < schedule_fields[n].min ||

@@ -8,7 +8,8 @@ enum { MAX_TILE_KEYS = 128 };
 
 // The choices that `--schedule` can override.
 typedef struct Schedule {
-  int matrix_size;
+  int matrix_size; // own rows of one matrix instruction
+  int stacked;     // such instructions that share each read of K or V
   int waves;
   int tile_keys; // staged in LDS at a time
   int step_keys; // in one round of the online softmax

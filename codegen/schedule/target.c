@@ -1,9 +1,9 @@
 #include "codegen/schedule/target.h"
 
-const Matrix *target_matrix(const Target *target, Element element, int size) {
+const Matrix *target_matrix(const Target *target, Element element, int rows) {
   const Matrix *found = NULL;
   for (const Matrix *matrix = target->matrices; matrix->size; matrix++)
-    if (matrix->element == element && (!found || matrix->size == size))
+    if (matrix->element == element && (!found || matrix_rows(matrix) == rows))
       found = matrix;
   return found;
 }

@@ -4,16 +4,26 @@
 
 #include "ir/ir.h"
 
-// C += A B, where C is square and f32. Lane l works on row l % size of A and on that column of B
-// and C, and belongs to group l / size. The groups share out the contraction and the rows of C.
+typedef enum Operand { OPERAND_A, OPERAND_B } Operand;
+
+// A matrix instruction, C += A B with C in f32, and how it spreads over the lanes of a wave.
+//
+// One operand is the lanes' own rows, from registers, and the other is `size` rows of a tile. Lane
+// l has own row `l / row_stride % size`, and with two `lane_rows` also the one `size` further on.
+// It supplies that same row of the tile. The lanes that have one row share out its contraction and
+// its results, and lane l is in group `l / group_stride` among them. fragments.h has pictures.
 typedef struct Matrix {
   const char *intrinsic; // NULL where there is no instruction, and the vector unit stands in
   int form;              // how it is called, in the vendor's own terms
   Element element;
   int size;
-  int depth;          // elements of A, and of B, that a lane supplies
-  int run;            // adjacent rows of C that one group holds before the next group's begin
+  int depth; // elements of a row that a lane supplies
+  int run;   // adjacent results of a row that one group holds before the next group's begin
   bool is_replicated; // every group supplies the whole contraction
+  Operand own;
+  // Several rows alternate word by word in the own operand, and follow one another in C.
+  int lane_rows;
+  int row_stride, group_stride;
 } Matrix;
 
 // How LDS serves a wave: `phase` tells which lanes go together in an access of so many bytes.
@@ -35,13 +45,13 @@ typedef struct Target {
   int lds_bytes; // that one workgroup may have
   int unit_lds_bytes;
   int simd_registers, register_granule, wave_slots;
-  int max_registers;    // vector ones that a lane may have
-  bool has_buffers;     // accesses that are checked against a range
-  bool adds_atomically; // f32 values in memory, fast enough to sum dQ
-  bool copies_to_lds;   // 16 bytes a lane, without passing through registers
-  bool overlaps_matrix; // vector instructions run beside matrix ones
-  bool mends_assembly;  // its code goes through text, which takes much more memory
-  bool has_transposing_read;
+  int max_registers;          // vector ones that a lane may have
+  int transposing_read_bytes; // that a lane gets from such a read of 16-bit elements in LDS, or 0
+  bool has_buffers;           // accesses that are checked against a range
+  bool adds_atomically;       // f32 values in memory, fast enough to sum dQ
+  bool copies_to_lds;         // 16 bytes a lane, without passing through registers
+  bool overlaps_matrix;       // vector instructions run beside matrix ones
+  bool mends_assembly;        // its code goes through text, which takes much more memory
   bool converts_bf16;
   bool flushes_f16_subnormals; // its matrix instructions read them as 0
 } Target;
@@ -62,8 +72,12 @@ typedef struct Resources {
   int lds_bytes;
 } Resources;
 
-// The instruction of that size, or else the one that the target has.
-const Matrix *target_matrix(const Target *target, Element element, int size);
+static inline int matrix_rows(const Matrix *matrix) {
+  return matrix->size * matrix->lane_rows;
+}
+
+// The instruction with that many own rows, or else the one that the target has.
+const Matrix *target_matrix(const Target *target, Element element, int rows);
 int target_waves_per_simd(const Target *target, int registers, int lds_bytes, int waves);
 
 static inline bool flushes_subnormals(const Target *target, Element element) {

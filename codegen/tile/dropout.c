@@ -6,7 +6,8 @@
 
 static Val load_operand(Kernel *k, const Problem *problem, int position, int index) {
   const Expr *at = expr_constant(k->exprs, index);
-  return load_element(k, k->program->storage[problem->op->operands[position]->id], &at);
+  return load_element(k, &(Indices){0}, k->program->storage[problem->op->operands[position]->id],
+                      &at);
 }
 
 static Val kept_share(Kernel *k, const Problem *problem) {
@@ -32,7 +33,7 @@ static Val mix(Kernel *k, Val a, Val b, Val c) {
   return LLVMBuildXor(k->builder, a, LLVMBuildXor(k->builder, b, c, ""), "");
 }
 
-Val *dropout_draw(Kernel *k, const Problem *problem, Val query, Val key) {
+Val *dropout_draw(Kernel *k, const Problem *problem, const Indices *row, Val query, Val key) {
   int position = problem->op->attr.attention.seed;
   Val seed = load_operand(k, problem, position, 0);
   const Expr *head =
@@ -40,8 +41,8 @@ Val *dropout_draw(Kernel *k, const Problem *problem, Val query, Val key) {
                problem->indices[SCORE_HEAD]);
   Val lane = either(k, both(k, key, int32(k, DROPOUT_SQUARE - 1)),
                     times(k, both(k, query, int32(k, 8)), 4));
-  Val counter =
-      add(k, load_operand(k, problem, position, 1), emit_expr(k, expr_scale(k->exprs, head, 64)));
+  Val counter = add(k, load_operand(k, problem, position, 1),
+                    emit_expr(k, row, expr_scale(k->exprs, head, 64)));
   counter = add(k, counter, lane);
   Val square = int32(k, DROPOUT_SQUARE);
   Val words[] = {half_of(k, counter, 0), half_of(k, counter, 1), quotient(k, query, square),
@@ -75,44 +76,61 @@ Val dropout_keeps(Kernel *k, const Problem *problem, const Val *words, Val query
   return negation(k, less(k, LLVMBuildFPToSI(k->builder, most, k->i32, ""), byte));
 }
 
-// A bit for each of the 32 keys from `first_key` on. Each lane draws for one key and 16 queries.
-static Val kept_keys(Kernel *k, const Problem *problem, Val query, Val first_key) {
-  Val lane = k->indices[INDEX_LANE], bits = int32(k, 0);
-  Val square = both(k, from_first_lane(k, query), int32(k, -DROPOUT_SQUARE));
-  Val key = add(k, first_key, both(k, lane, int32(k, DROPOUT_SQUARE - 1)));
+// For each of `count` rows whose queries lie in one square, a bit for each of the 32 keys from
+// `first_key` on. Each lane draws for one key and 16 queries.
+static void kept_keys(Kernel *k, const Problem *problem, const Indices *rows, int count,
+                      Val first_key, Val *bits) {
+  Val square = both(k, from_first_lane(k, rows->of[SCORE_QUERY]), int32(k, -DROPOUT_SQUARE));
+  Val key = add(k, first_key, both(k, k->lane, int32(k, DROPOUT_SQUARE - 1)));
   int halves = k->target->wave_size / DROPOUT_SQUARE;
+  for (int r = 0; r < count; r++)
+    bits[r] = int32(k, 0);
   for (int half = 0; half < 2; half += halves) {
-    Val drawn = times(k, plus(k, quotient(k, lane, int32(k, DROPOUT_SQUARE)), half), 8);
-    Val *words = dropout_draw(k, problem, either(k, square, drawn), key);
+    Val drawn = times(k, plus(k, quotient(k, k->lane, int32(k, DROPOUT_SQUARE)), half), 8);
+    Val *words = dropout_draw(k, problem, rows, either(k, square, drawn), key);
     for (int byte = 0; byte < 4 * PHILOX_WORDS; byte++) {
-      int row = byte % 8 + byte / 8 * 16;
-      Val lanes = lanes_where(k, dropout_keeps(k, problem, words, int32(k, row)));
-      for (int n = 0; n < halves; n++) {
-        Val is_own =
-            equal(k, both(k, query, int32(k, DROPOUT_SQUARE - 1)), int32(k, row + 8 * (half + n)));
-        bits = choose(k, is_own, half_of(k, lanes, n), bits);
-      }
+      int query = byte % 8 + byte / 8 * 16;
+      Val lanes = lanes_where(k, dropout_keeps(k, problem, words, int32(k, query)));
+      for (int r = 0; r < count; r++)
+        for (int n = 0; n < halves; n++) {
+          Val own = both(k, rows[r].of[SCORE_QUERY], int32(k, DROPOUT_SQUARE - 1));
+          Val is_own = equal(k, own, int32(k, query + 8 * (half + n)));
+          bits[r] = choose(k, is_own, half_of(k, lanes, n), bits[r]);
+        }
     }
   }
-  return bits;
 }
 
-Val *dropout_row(const Tiling *t, const Problem *problem, Val query, Val first_key, int count,
-                 bool shares_square) {
+static void share_draws(const Tiling *t, const Problem *problem, const Indices *rows, Val first_key,
+                        int count, Val **keeps) {
   Kernel *k = t->k;
-  Val group = emit_expr32(k, group_position(k->exprs, &t->fragments, t->thread)), bits = NULL;
-  Val *keeps = NEW(k->arena, Val, count / t->fragments.groups);
-  for (int n = 0; n < count / t->fragments.groups; n++) {
-    int position = result_position(&t->fragments, n);
-    if (!shares_square) {
-      Val key = plus(k, add(k, first_key, group), position);
-      keeps[n] = dropout_keeps(k, problem, dropout_draw(k, problem, query, key), query);
-      continue;
+  const Fragments *f = &t->fragments;
+  int together = f->wave_rows <= DROPOUT_SQUARE ? f->rows : DROPOUT_SQUARE / f->matrix->size;
+  Val start = fragment_start(t), bits[MAX_LANE_ROWS] = {0};
+  for (int n = 0; n < count / f->groups; n++) {
+    int position = result_position(f, n);
+    for (int r = 0; position % DROPOUT_SQUARE == 0 && r < f->rows; r += together)
+      kept_keys(k, problem, rows + r, together, plus(k, first_key, position), bits + r);
+    for (int r = 0; r < f->rows; r++) {
+      Val own = LLVMBuildLShr(k->builder, bits[r], start, "");
+      keeps[r][n] = resize(k, shift_down(k, own, position % DROPOUT_SQUARE), k->i1);
     }
-    if (position % DROPOUT_SQUARE == 0)
-      bits = LLVMBuildLShr(k->builder, kept_keys(k, problem, query, plus(k, first_key, position)),
-                           group, "");
-    keeps[n] = resize(k, shift_down(k, bits, position % DROPOUT_SQUARE), k->i1);
   }
-  return keeps;
+}
+
+void dropout_fragments(const Tiling *t, const Problem *problem, const Indices *rows, Val first_key,
+                       int count, bool shares_draws, Val **keeps) {
+  Kernel *k = t->k;
+  const Fragments *f = &t->fragments;
+  for (int r = 0; r < f->rows; r++) {
+    keeps[r] = NEW(k->arena, Val, count / f->groups);
+    Val query = rows[r].of[SCORE_QUERY];
+    for (int n = 0; !shares_draws && n < count / f->groups; n++) {
+      Val key = plus(k, add(k, first_key, fragment_start(t)), result_position(f, n));
+      keeps[r][n] =
+          dropout_keeps(k, problem, dropout_draw(k, problem, &rows[r], query, key), query);
+    }
+  }
+  if (shares_draws)
+    share_draws(t, problem, rows, first_key, count, keeps);
 }

@@ -1,7 +1,8 @@
-// Products of a tile in LDS with a fragment in registers.
-#include "codegen/tile/tile.h"
+#include "codegen/tile/multiply.h"
 
-enum { MAX_ROUND_WORDS = 8 };
+#include "codegen/tile/fragment.h"
+
+enum { MAX_OPERAND_WORDS = 8 };
 
 static bool read_transposes(const Tile *tile) {
   return tile->contraction == OVER_TOKENS && !tile->is_transposed;
@@ -13,16 +14,10 @@ LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chu
   ExprPool *pool = t->k->exprs;
   const Expr *depth =
       f->operand_groups > 1 ? group_position(pool, f, t->thread) : expr_constant(pool, 0);
+  const Expr *m = expr_div(pool, t->thread, expr_constant(pool, f->matrix->row_stride));
+  if (read_transposes(tile))
+    t->k->vendor->aim_transposed_read(pool, f, t->thread, &depth, &m);
   depth = expr_offset(pool, depth, chunk * f->operand_groups * f->chunk);
-  const Expr *m = t->thread;
-  if (read_transposes(tile)) {
-    // Of each 16 lanes, lane i points at token i / 4 and at the four rows that lanes 4 * (i % 4) on
-    // get.
-    const Expr *four = expr_constant(pool, 4), *sixteen = expr_constant(pool, 16);
-    depth = expr_add(pool, depth, expr_div(pool, expr_mod(pool, m, sixteen), four));
-    m = expr_add(pool, expr_scale(pool, expr_div(pool, m, sixteen), 16),
-                 expr_scale(pool, expr_mod(pool, m, four), 4));
-  }
   const Fragments *result = tile->contraction == OVER_TOKENS ? &t->outputs : f;
   const Expr *row = expr_offset(pool, operand_row(pool, result, m),
                                 result_position(result, block * f->accumulated));
@@ -30,7 +25,7 @@ LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chu
     return (LdsAccess){expr_offset(pool, row, first_token), depth, CHUNK_BYTES, false};
   depth = expr_offset(pool, depth, first_token);
   return tile->is_transposed ? (LdsAccess){row, depth, CHUNK_BYTES, false}
-                             : (LdsAccess){depth, row, CHUNK_BYTES / 2, false};
+                             : (LdsAccess){depth, row, t->k->target->transposing_read_bytes, false};
 }
 
 static void read_chunk(const Tile *tile, Val lds, LdsAccess access, Val *words) {
@@ -41,43 +36,61 @@ static void read_chunk(const Tile *tile, Val lds, LdsAccess access, Val *words) 
       words[n] = extract(k, chunk, n);
     return;
   }
-  for (int half = 0; half < 2; half++) {
+  for (int first = 0; first < CHUNK_WORDS; first += access.bytes / 4) {
     Val address =
-        lds_address(tile, lds, expr_offset(k->exprs, access.row, 4 * half), access.column);
-    Val four = k->vendor->read_tile_transposed(k, address);
-    for (int n = 0; n < 2; n++)
-      words[2 * half + n] = extract(k, reinterpret(k, four, piece_type(k, 8)), n);
+        lds_address(tile, lds, expr_offset(k->exprs, access.row, 2 * first), access.column);
+    Val read =
+        reinterpret(k, k->vendor->read_tile_transposed(k, address), piece_type(k, access.bytes));
+    for (int n = 0; n < access.bytes / 4; n++)
+      words[first + n] = extract(k, read, n);
   }
 }
 
-void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, const Val *operand,
+// One instruction. It takes `count` words from `first` on, of as many rows as it has.
+static Val multiply(const Tiling *t, const Val *from_tile, Val *const *rows, int first, int count,
+                    Val sums) {
+  const Matrix *matrix = t->fragments.matrix;
+  Val own[MAX_OPERAND_WORDS];
+  for (int n = 0; n < count * matrix->lane_rows; n++)
+    own[n] = rows[n % matrix->lane_rows][first + n / matrix->lane_rows];
+  return matrix->own == OPERAND_A ? t->k->vendor->multiply(t->k, matrix, own, from_tile, sums)
+                                  : t->k->vendor->multiply(t->k, matrix, from_tile, own, sums);
+}
+
+void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, Val *const *operands,
                    const Val *mask, Val *accumulators) {
   const Tiling *t = tile->tiling;
+  const Fragments *f = &t->fragments;
   bool over_columns = tile->contraction == OVER_COLUMNS;
-  int blocks = accumulator_count(t, over_columns ? tokens : tile->columns);
+  int blocks = (over_columns ? tokens : tile->columns) / f->matrix->size;
   int words = operand_words(t, over_columns ? tile->columns : tokens);
-  if (!t->fragments.matrix->intrinsic) {
-    multiply_on_vector_unit(tile, lds, first_token, blocks, words, operand, mask, accumulators);
+  if (!f->matrix->intrinsic) {
+    for (int row = 0; row < f->rows; row++)
+      multiply_on_vector_unit(tile, lds, first_token, blocks, words, operands[row], mask,
+                              accumulators + row * blocks);
     return;
   }
-  int step = t->fragments.matrix->depth * t->fragments.element_bytes / 4;
+  int step = f->matrix->depth * f->element_bytes / 4;
   int round = step > CHUNK_WORDS ? step : CHUNK_WORDS;
   for (int first = 0; first < words; first += round)
     for (int block = 0; block < blocks; block++) {
-      Val read[MAX_ROUND_WORDS] = {0};
+      Val read[MAX_OPERAND_WORDS] = {0};
       for (int n = 0; n < round; n += CHUNK_WORDS)
         read_chunk(tile, lds, tile_read_access(tile, first_token, block, (first + n) / CHUNK_WORDS),
                    read + n);
       for (int n = 0; mask && n < round; n++)
         read[n] = both(t->k, read[n], mask[first + n]);
       for (int n = 0; n < round; n += step)
-        accumulators[block] = t->k->vendor->multiply(t->k, t->fragments.matrix, read + n,
-                                                     operand + first + n, accumulators[block]);
+        for (int row = 0; row < f->rows; row += f->matrix->lane_rows) {
+          Val *sums = &accumulators[row / f->matrix->lane_rows * blocks + block];
+          *sums = multiply(t, read + n, operands + row, first + n, step, *sums);
+        }
     }
 }
 
 int accumulator_count(const Tiling *t, int length) {
-  return length / t->fragments.matrix->size;
+  const Fragments *f = &t->fragments;
+  return f->rows / f->matrix->lane_rows * (length / f->matrix->size);
 }
 
 int operand_words(const Tiling *t, int length) {
@@ -87,7 +100,8 @@ int operand_words(const Tiling *t, int length) {
 Val *zero_accumulators(const Tiling *t, int length) {
   Val *accumulators = NEW(t->k->arena, Val, accumulator_count(t, length));
   for (int n = 0; n < accumulator_count(t, length); n++)
-    accumulators[n] = LLVMConstNull(LLVMVectorType(t->k->f32, t->fragments.accumulated));
+    accumulators[n] = LLVMConstNull(
+        LLVMVectorType(t->k->f32, t->fragments.accumulated * t->fragments.matrix->lane_rows));
   return accumulators;
 }
 
@@ -98,21 +112,32 @@ Val *accumulator_variables(const Tiling *t, int length) {
   return slots;
 }
 
-void scale_accumulators(const Tiling *t, const Val *variables, int length, Val factor) {
+// Which accumulator holds the row's first results, and from which of its elements on.
+static int first_accumulator(const Fragments *f, int length, int row, int *first_element) {
+  *first_element = row % f->matrix->lane_rows * f->accumulated;
+  return row / f->matrix->lane_rows * (length / f->matrix->size);
+}
+
+void scale_accumulators(const Tiling *t, const Val *variables, int length, int row, Val factor) {
   Kernel *k = t->k;
-  for (int n = 0; n < accumulator_count(t, length); n++) {
+  const Fragments *f = &t->fragments;
+  int first = 0;
+  variables += first_accumulator(f, length, row, &first);
+  for (int n = 0; n < length / f->matrix->size; n++) {
     Val sums = get(k, variables[n]);
-    for (int e = 0; e < t->fragments.accumulated; e++)
+    for (int e = first; e < first + f->accumulated; e++)
       sums = insert(k, sums, e, mul(k, extract(k, sums, e), factor));
     set(k, variables[n], sums);
   }
 }
 
-Val *accumulated_elements(const Tiling *t, const Val *accumulators, int length) {
-  int each = t->fragments.accumulated, count = length / t->fragments.groups;
+Val *accumulated_elements(const Tiling *t, const Val *accumulators, int length, int row) {
+  const Fragments *f = &t->fragments;
+  int first = 0, count = length / f->groups;
+  accumulators += first_accumulator(f, length, row, &first);
   Val *elements = NEW(t->k->arena, Val, count);
   for (int n = 0; n < count; n++)
-    elements[n] = extract(t->k, accumulators[n / each], n % each);
+    elements[n] = extract(t->k, accumulators[n / f->accumulated], first + n % f->accumulated);
   return elements;
 }
 
@@ -122,9 +147,9 @@ static Val *share_words(const Tiling *t, Val *words, int length) {
   if (!t->fragments.matrix->is_replicated)
     return words;
   Val *all = NEW(k->arena, Val, operand_words(t, length));
-  Val is_first = less(k, k->indices[INDEX_LANE], int32(k, t->fragments.matrix->size));
+  Val is_first = is_first_of_row(t);
   for (int n = 0; 2 * n < operand_words(t, length); n++) {
-    Val other = from_lane_xor(k, words[n], t->fragments.matrix->size);
+    Val other = from_lane_xor(k, words[n], t->fragments.matrix->group_stride);
     int at = n / CHUNK_WORDS * 2 * CHUNK_WORDS + n % CHUNK_WORDS;
     all[at] = choose(k, is_first, words[n], other);
     all[at + CHUNK_WORDS] = choose(k, is_first, other, words[n]);

@@ -1,5 +1,5 @@
 // Products on the vector unit, for a type that has no matrix instruction. Waves have 32 lanes.
-#include "codegen/tile/tile.h"
+#include "codegen/tile/multiply.h"
 
 enum { HALF_WAVE = 16 };
 
@@ -14,7 +14,7 @@ static Val add_outer_product(Kernel *k, Val row_factors, Val own_factor, Val sum
 
 // The word that this half of the wave holds of the lane's row.
 static Val word_of_half(Kernel *k, Val word, Val half) {
-  Val is_own = equal(k, quotient(k, k->indices[INDEX_LANE], int32(k, HALF_WAVE)), half);
+  Val is_own = equal(k, quotient(k, k->lane, int32(k, HALF_WAVE)), half);
   return choose(k, is_own, word, from_lane_xor(k, word, HALF_WAVE));
 }
 
@@ -22,15 +22,15 @@ static Val word_of_half(Kernel *k, Val word, Val half) {
 static Val read_row_factor(const Tile *tile, Val lds, int first_token, int block, int chunk,
                            Val half) {
   Kernel *k = tile->tiling->k;
-  Val lane = k->indices[INDEX_LANE], sixteen = int32(k, HALF_WAVE);
+  Val lane = k->lane, sixteen = int32(k, HALF_WAVE);
   Val row = modulo(k, add(k, lane, times(k, quotient(k, lane, sixteen), HALF_WAVE / 2)), sixteen);
   Tiling tiling = *tile->tiling;
-  tiling.thread = bind_index(k, INDEX_TOKEN, expr_constant(k->exprs, 2 * HALF_WAVE),
+  tiling.thread = bind_index(k, &tiling.at, INDEX_THREAD, expr_constant(k->exprs, 2 * HALF_WAVE),
                              add(k, times(k, half, HALF_WAVE), row));
   Tile as_seen = *tile;
   as_seen.tiling = &tiling;
   LdsAccess access = tile_read_access(&as_seen, first_token, block, chunk);
-  return load(k, k->i32, lds_address(tile, lds, access.row, access.column), 4);
+  return load(k, k->i32, lds_address(&as_seen, lds, access.row, access.column), 4);
 }
 
 // Without a matrix instruction, one position of the contraction takes 8 instructions a block.

@@ -11,6 +11,7 @@ typedef struct ScoreStep {
   bool is_constant, reads_key, reads_score, is_needed;
   bool needs_precision; // some user cares about more than its absolute error
   Scalar constant;
+  int slot, same_slot, operand_slots[3]; // places among a ScoreRow's values
   int run; // of a load: so many keys, from a multiple of it, lie together and aligned
 } ScoreStep;
 
@@ -18,6 +19,7 @@ typedef struct ScoreStep {
 typedef struct ScoreFunction {
   const Op *op;
   const Value *result;
+  int result_slot;
   double unit;
   VECTOR(const ScoreStep *) per_row, per_key;
   int64_t row_cost, key_cost; // of those, in instructions, roughly
@@ -32,20 +34,25 @@ typedef enum ScoreMode {
 int score_step_cost(const ScoreStep *step);
 ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreMode mode);
 // The masks whose bounds are not exact, each as an i1.
-typedef VECTOR(ScoreFunction) Predicates;
-Predicates score_predicates(Kernel *k, const Op *op);
-int64_t predicates_cost(const Predicates *predicates);
-// Works out what does not depend on the key, for the row that the index variables stand for.
-void score_begin_row(Kernel *k, const ScoreFunction *function);
+typedef VECTOR(ScoreFunction) MaskFunctions;
+MaskFunctions mask_functions(Kernel *k, const Op *op);
+int64_t mask_functions_cost(const MaskFunctions *masks);
+
+// A function on one row.
+typedef struct ScoreRow {
+  const ScoreFunction *function;
+  Indices at;
+  Val *values; // of the region's arguments and ops, from the last evaluation
+} ScoreRow;
+
+// Works out what does not depend on the key.
+ScoreRow score_begin_row(Kernel *k, const ScoreFunction *function, const Indices *row);
 // The key may be past the last one, and the result then means nothing. Floats come back as f32.
-Val score_evaluate(Kernel *k, const ScoreFunction *function, Val score, Val key);
-
-// After that, the derivative of the value by what is loaded from `bias`, or if NULL by the score.
-Val score_slope(Kernel *k, const ScoreFunction *function, const Value *bias);
-
-// As score_evaluate(), for key `first_key + n` of a run that starts at a multiple of the function's
+Val score_evaluate(Kernel *k, const ScoreRow *row, Val score, Val key);
+// The same, for key `first_key + n` of a run that starts at a multiple of the function's
 // `key_alignment`. Tensors that lie along the keys are read with wide loads.
-Val score_evaluate_in_run(Kernel *k, const ScoreFunction *function, Val score, Val first_key,
-                          int n);
+Val score_evaluate_in_run(Kernel *k, const ScoreRow *row, Val score, Val first_key, int n);
+// After either, the derivative of the value by what is loaded from `bias`, or if NULL by the score.
+Val score_slope(Kernel *k, const ScoreRow *row, const Value *bias);
 
 #endif

@@ -1,8 +1,8 @@
 // Differentiates a score function by rule, from the values that its last evaluation left.
 #include "codegen/tile/score.h"
 
-static Val narrowed(Kernel *k, const Value *value) {
-  return LLVMBuildFPCast(k->builder, k->values[value->id], k->f32, "");
+static Val narrowed(Kernel *k, Val value) {
+  return LLVMBuildFPCast(k->builder, value, k->f32, "");
 }
 
 // 1 where a < b, 0 where a > b, and a half where they tie.
@@ -12,9 +12,11 @@ static Val share_of_lesser(Kernel *k, Val a, Val b) {
 }
 
 // The derivative of the op by operand n, or NULL where that is 0.
-static Val partial(Kernel *k, const Op *op, int n) {
-  Val one = float32(k, 1), y = narrowed(k, op->results), x = narrowed(k, op->operands[n]);
-  Val other = op->operand_count == 2 ? narrowed(k, op->operands[1 - n]) : NULL;
+static Val partial(Kernel *k, const ScoreStep *step, const Val *values, int n) {
+  const Op *op = step->op;
+  Val one = float32(k, 1), y = narrowed(k, values[step->slot]),
+      x = narrowed(k, values[step->operand_slots[n]]);
+  Val other = op->operand_count == 2 ? narrowed(k, values[step->operand_slots[1 - n]]) : NULL;
   switch (op->kind) {
   case OP_CAST:
   case OP_ADD: return one;
@@ -41,22 +43,25 @@ static Val partial(Kernel *k, const Op *op, int n) {
   }
 }
 
-// `tangents` is by value id, with NULL for 0.
-static Val tangent_of(Kernel *k, const ScoreStep *step, const Val *tangents, const Value *bias) {
+// `tangents` is laid out as `values` is, with NULL for 0.
+static Val tangent_of(Kernel *k, const ScoreStep *step, const Val *values, const Val *tangents,
+                      const Value *bias) {
   const Op *op = step->op;
   if (step->same_as != op->results)
-    return tangents[step->same_as->id];
+    return tangents[step->same_slot];
   if (step->is_constant || !element_info[op->results->type->element].is_float)
     return NULL;
   if (op->kind == OP_LOAD)
     return op->attr.load.tensor == bias ? float32(k, 1) : NULL;
   if (op->kind == OP_SELECT) {
-    Val a = tangents[op->operands[1]->id], b = tangents[op->operands[2]->id], zero = float32(k, 0);
-    return a || b ? choose(k, k->values[op->operands[0]->id], a ? a : zero, b ? b : zero) : NULL;
+    Val a = tangents[step->operand_slots[1]], b = tangents[step->operand_slots[2]],
+        zero = float32(k, 0);
+    return a || b ? choose(k, values[step->operand_slots[0]], a ? a : zero, b ? b : zero) : NULL;
   }
   Val sum = NULL;
   for (int n = 0; n < op->operand_count; n++) {
-    Val tangent = tangents[op->operands[n]->id], factor = tangent ? partial(k, op, n) : NULL;
+    Val tangent = tangents[step->operand_slots[n]],
+        factor = tangent ? partial(k, step, values, n) : NULL;
     if (!factor)
       continue;
     // Where a clamp has cut the score off, an infinite factor behind it does not count.
@@ -68,18 +73,19 @@ static Val tangent_of(Kernel *k, const ScoreStep *step, const Val *tangents, con
   return sum;
 }
 
-Val score_slope(Kernel *k, const ScoreFunction *function, const Value *bias) {
-  Val *tangents = NEW(k->arena, Val, k->program->function->value_count);
+Val score_slope(Kernel *k, const ScoreRow *row, const Value *bias) {
+  const ScoreFunction *function = row->function;
+  Val *tangents = NEW(k->arena, Val, SCORE_ARGUMENT + 1 + function->op->region->ops.count);
   if (!bias)
-    tangents[function->op->region->arguments.items[SCORE_ARGUMENT]->id] = float32(k, 1);
+    tangents[SCORE_ARGUMENT] = float32(k, 1);
   size_t rows = function->per_row.count;
   int counted = 0;
   for (size_t n = 0; n < rows + function->per_key.count; n++) {
     const ScoreStep *step =
         n < rows ? function->per_row.items[n] : function->per_key.items[n - rows];
     limit_block(k, &counted, score_step_cost(step));
-    tangents[step->op->results->id] = tangent_of(k, step, tangents, bias);
+    tangents[step->slot] = tangent_of(k, step, row->values, tangents, bias);
   }
-  Val slope = tangents[function->result->id];
+  Val slope = tangents[function->result_slot];
   return slope ? mul(k, slope, float32(k, function->unit)) : float32(k, 0);
 }

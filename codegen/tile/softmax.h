@@ -1,40 +1,51 @@
-// The online softmax of a lane's row.
+// The online softmax of a lane's rows.
 #ifndef ATTN_CODEGEN_TILE_SOFTMAX_H
 #define ATTN_CODEGEN_TILE_SOFTMAX_H
 
-#include "codegen/tile/tile.h"
+#include "codegen/tile/multiply.h"
 
-// Weights are taken against a reference that trails the row's maximum, and moves only when a value
-// passes `limit`. The members are variables.
+// Weights are taken against a running maximum that may trail the true one. It rises only when a
+// value passes `limit`, so that the output seldom needs scaling. The members are variables.
+typedef struct RowSoftmax {
+  Val running_max, limit;
+  Val bias; // what the running maximum adds to a weight's exponent
+  Val sum;  // of the lane's own weights
+} RowSoftmax;
+
 typedef struct Softmax {
   const Tiling *tiling;
   double unit; // a logit is this times a value
   int width;   // of the output, padded
-  int lift;    // the sum and the output are 2^lift times too large
-  Val reference, bias, limit, sum;
-  Val *output; // accumulators
+  int lift;    // the sums and the output are 2^lift times too large
+  RowSoftmax rows[MAX_LANE_ROWS];
+  Val *output; // accumulators, as variables
 } Softmax;
 
 Softmax softmax_create(const Tiling *t, double unit, int width);
-// Whether this lane needs softmax_move_reference() before these values are weighed.
-Val softmax_is_outgrown(const Softmax *softmax, const Val *values, int count);
-// May rewrite the values.
-void softmax_move_reference(const Softmax *softmax, Val *values, int count);
+void softmax_assign(const Softmax *softmax, const Softmax *from);
+// Whether this lane needs softmax_raise_max() before these values are weighed.
+Val softmax_is_outgrown(const Softmax *softmax, int row, const Val *values, int count);
+// Returns what the row's output must be multiplied by.
+Val softmax_raise_max(const Softmax *softmax, int row, const Val *values, int count);
+// Must come next. It sets the bias and the limit, and may rewrite the values.
+void softmax_follow_max(const Softmax *softmax, int row, Val *values, int count);
 // Returns the values' weights, and adds them to the sum.
-Val *softmax_weigh(const Softmax *softmax, const Val *values, int count);
+Val *softmax_weigh(const Softmax *softmax, int row, const Val *values, int count);
+// The row's fragment of the output so far.
+Val *softmax_output(const Softmax *softmax, int row);
 
 // exp(peak) * sum is the softmax's denominator, and factor * output its result.
 typedef struct RowTotal {
   Val peak, sum, factor;
-  Val share;    // the factor, before it is divided by the sum
-  Val is_empty; // no key has any weight
+  Val unnormalized; // the factor, before it is divided by the sum
+  Val is_empty;     // no key has any weight
 } RowTotal;
 
 // `sink` is one more logit, or NULL.
-RowTotal softmax_finish(const Softmax *softmax, Val sink);
+RowTotal softmax_finish(const Softmax *softmax, int row, Val sink);
 // exp(a - b), for a <= b.
 Val relative_weight(Kernel *k, Val a, Val b);
 // Stores a row's log-sum-exp, or into a tensor with two columns, the peak and the sum themselves.
-void store_total(Kernel *k, const Sheet *sheet, Val token, Val peak, Val sum);
+void store_total(Kernel *k, const HeadSlice *slice, Val token, Val peak, Val sum);
 
 #endif

@@ -1,13 +1,15 @@
 // Moves a tile from memory through registers into LDS, transposing it on the way if need be.
 #include "codegen/tile/tile.h"
 
+#include "codegen/tile/fragment.h"
+
 enum { OUT_OF_RANGE = INT32_MIN, MAX_BUFFER_TILE_BYTES = 1 << 30 };
 
-// Where a thread's patch starts in the tile.
-typedef struct Patch {
+// Where a thread's subtile starts in the tile.
+typedef struct Subtile {
   const Expr *token, *column;
   const Expr *number;
-} Patch;
+} Subtile;
 
 static int extent(const Tile *tile, int axis) {
   return axis == AXIS_TOKEN ? tile->tokens : tile->columns;
@@ -17,7 +19,7 @@ static int other_axis(int axis) {
   return AXIS_TOKEN + AXIS_COLUMN - axis;
 }
 
-static int patch_count(const Tile *tile) {
+static int subtile_count(const Tile *tile) {
   return tile->tokens * tile->columns / (tile->runs * tile->run_length);
 }
 
@@ -25,9 +27,9 @@ static int lesser(int a, int b) {
   return a < b ? a : b;
 }
 
-// Neighbouring lanes load neighbouring runs. When patches are turned, only 64 bytes go that way
+// Neighbouring lanes load neighbouring runs. When subtiles are turned, only 64 bytes go that way
 // before lanes move across, which lets their writes to LDS fall in different banks.
-static Patch locate_patch(const Tile *tile, int pass) {
+static Subtile locate_subtile(const Tile *tile, int pass) {
   ExprPool *pool = tile->tiling->k->exprs;
   int along = extent(tile, tile->run_axis) / tile->run_length;
   int across = extent(tile, other_axis(tile->run_axis)) / tile->runs;
@@ -36,34 +38,35 @@ static Patch locate_patch(const Tile *tile, int pass) {
     near = lesser(along & -along, 64 / (tile->run_length * tile->layout.element_bytes));
     beside = lesser(across & -across, 16 / near);
   }
-  Patch patch = {.number = expr_offset(pool, tile->tiling->thread, pass * tile->tiling->threads)};
+  Subtile subtile = {.number =
+                         expr_offset(pool, tile->tiling->thread, pass * tile->tiling->threads)};
   const int counts[] = {near, beside, along / near, across / beside};
   const int steps[] = {tile->run_length, tile->runs, near * tile->run_length, beside * tile->runs};
-  const Expr *origin[] = {expr_constant(pool, 0), expr_constant(pool, 0)}, *rest = patch.number;
+  const Expr *origin[] = {expr_constant(pool, 0), expr_constant(pool, 0)}, *rest = subtile.number;
   for (int n = 0; n < 4; n++) {
     const Expr *count = expr_constant(pool, counts[n]);
     origin[n % 2] =
         expr_add(pool, origin[n % 2], expr_scale(pool, expr_mod(pool, rest, count), steps[n]));
     rest = expr_div(pool, rest, count);
   }
-  patch.token = origin[tile->run_axis != AXIS_TOKEN];
-  patch.column = origin[tile->run_axis != AXIS_COLUMN];
-  return patch;
+  subtile.token = origin[tile->run_axis != AXIS_TOKEN];
+  subtile.column = origin[tile->run_axis != AXIS_COLUMN];
+  return subtile;
 }
 
-// Write `n` of a patch.
-static LdsAccess write_access(const Tile *tile, Patch patch, int n) {
+// Write `n` of a subtile.
+static LdsAccess write_access(const Tile *tile, Subtile subtile, int n) {
   ExprPool *pool = tile->tiling->k->exprs;
-  return (LdsAccess){.row = expr_offset(pool, tile->is_transposed ? patch.column : patch.token, n),
-                     .column = tile->is_transposed ? patch.token : patch.column,
-                     .bytes = (tile->runs > 1 ? tile->runs : tile->run_length) *
-                              tile->layout.element_bytes,
-                     .is_write = true};
+  return (LdsAccess){
+      .row = expr_offset(pool, tile->is_transposed ? subtile.column : subtile.token, n),
+      .column = tile->is_transposed ? subtile.token : subtile.column,
+      .bytes = (tile->runs > 1 ? tile->runs : tile->run_length) * tile->layout.element_bytes,
+      .is_write = true};
 }
 
 static const Expr *buffer_stride(const Tile *tile) {
   const Kernel *k = tile->tiling->k;
-  const Storage *storage = tile->sheet.storage;
+  const Storage *storage = tile->slice.storage;
   const Expr *stride = storage_stride(k->exprs, storage, AXIS_TOKEN);
   int64_t most = MAX_BUFFER_TILE_BYTES / (tile->tokens * tile->layout.element_bytes);
   bool fits =
@@ -74,14 +77,14 @@ static const Expr *buffer_stride(const Tile *tile) {
              : NULL;
 }
 
-Tile tile_create(const Tiling *t, Sheet sheet, Contraction contraction, int tokens,
+Tile tile_create(const Tiling *t, HeadSlice slice, Contraction contraction, int tokens,
                  bool may_align) {
   const Kernel *k = t->k;
   const Fragments *f = &t->fragments;
-  int width = (int)sheet.storage->type->dims[AXIS_COLUMN]->number;
+  int width = (int)slice.storage->type->dims[AXIS_COLUMN]->number;
   Tile tile = {
       .tiling = t,
-      .sheet = sheet,
+      .slice = slice,
       .contraction = contraction,
       .tokens = tokens,
       .columns = contraction == OVER_COLUMNS ? padded_depth(f, width) : padded_rows(f, width),
@@ -89,27 +92,27 @@ Tile tile_create(const Tiling *t, Sheet sheet, Contraction contraction, int toke
       .run_axis = AXIS_COLUMN,
       .run_length = f->chunk,
       .runs = 1,
-      .piece = storage_run(k->exprs, sheet.storage, AXIS_COLUMN, f->chunk),
+      .piece = storage_run(k->exprs, slice.storage, AXIS_COLUMN, f->chunk),
   };
-  int token_piece = may_align ? storage_run(k->exprs, sheet.storage, AXIS_TOKEN, f->chunk) : 1;
+  int token_piece = may_align ? storage_run(k->exprs, slice.storage, AXIS_TOKEN, f->chunk) : 1;
   if (token_piece > tile.piece) {
     tile.run_axis = AXIS_TOKEN;
     tile.piece = token_piece;
   }
-  bool reads_transpose = k->target->has_transposing_read && f->element_bytes == 2;
+  bool reads_transpose = k->target->transposing_read_bytes && f->element_bytes == 2;
   tile.is_transposed =
       contraction == OVER_TOKENS && (tile.run_axis == AXIS_TOKEN || !reads_transpose);
   if (tile.is_transposed != (tile.run_axis == AXIS_TOKEN)) {
     tile.runs = f->chunk / 2;
     // Shorter runs, where that gives every wave a share.
-    if (patch_count(&tile) * 2 <= t->threads)
+    if (subtile_count(&tile) * 2 <= t->threads)
       tile.run_length /= 2;
     tile.piece = lesser(tile.piece, tile.run_length);
   }
-  tile.passes = (patch_count(&tile) + t->threads - 1) / t->threads;
+  tile.passes = (subtile_count(&tile) + t->threads - 1) / t->threads;
   tile.buffer_stride = buffer_stride(&tile);
   const LdsAccess accesses[] = {tile_read_access(&tile, 0, 0, 0),
-                                write_access(&tile, locate_patch(&tile, 0), 0)};
+                                write_access(&tile, locate_subtile(&tile, 0), 0)};
   tile.layout = lds_layout(k->target, tile.is_transposed ? tile.tokens : tile.columns,
                            f->element_bytes, accesses, COUNT_OF(accesses));
   return tile;
@@ -135,36 +138,36 @@ Val *tile_registers(const Tile *tile) {
   return registers;
 }
 
-// The last pass may have fewer patches than there are threads.
-static Val has_patch(const Tile *tile, Patch patch) {
+// The last pass may have fewer subtiles than there are threads.
+static Val has_subtile(const Tile *tile, Subtile subtile) {
   Kernel *k = tile->tiling->k;
-  if (patch.number->max < patch_count(tile))
+  if (subtile.number->max < subtile_count(tile))
     return LLVMConstAllOnes(k->i1);
-  return less(k, emit_expr(k, patch.number), int32(k, patch_count(tile)));
+  return less(k, emit_of_thread(tile->tiling, subtile.number), int32(k, subtile_count(tile)));
 }
 
-static Patch locate_piece(const Tile *tile, Patch patch, int run, int piece) {
+static Subtile locate_piece(const Tile *tile, Subtile subtile, int run, int piece) {
   ExprPool *pool = tile->tiling->k->exprs;
   bool along_tokens = tile->run_axis == AXIS_TOKEN;
-  patch.token = expr_offset(pool, patch.token, along_tokens ? piece * tile->piece : run);
-  patch.column = expr_offset(pool, patch.column, along_tokens ? run : piece * tile->piece);
-  return patch;
+  subtile.token = expr_offset(pool, subtile.token, along_tokens ? piece * tile->piece : run);
+  subtile.column = expr_offset(pool, subtile.column, along_tokens ? run : piece * tile->piece);
+  return subtile;
 }
 
 static Val has_column(const Tile *tile, const Expr *column) {
   Kernel *k = tile->tiling->k;
-  int64_t width = tile->sheet.storage->type->dims[AXIS_COLUMN]->number;
+  int64_t width = tile->slice.storage->type->dims[AXIS_COLUMN]->number;
   return column->max < width ? LLVMConstAllOnes(k->i1)
-                             : less(k, emit_expr(k, column), int32(k, width));
+                             : less(k, emit_of_thread(tile->tiling, column), int32(k, width));
 }
 
 // The descriptor covers just the tile's tokens in range, so that the hardware gives zeros for the
 // rest.
 Val describe_buffer(const Tile *tile, Val first, TokenRange range) {
   Kernel *k = tile->tiling->k;
-  Val stride = emit_expr32(k, tile->buffer_stride);
-  const Expr *origin = sheet_offset(k, &tile->sheet, int32(k, 0), expr_constant(k->exprs, 0));
-  Val base = byte_address(k, element_address(k, tile->sheet.storage, origin),
+  Val stride = emit_size32(k, tile->buffer_stride);
+  Val origin = slice_address(k, &tile->slice, int32(k, 0), expr_constant(k->exprs, 0));
+  Val base = byte_address(k, origin,
                           mul(k, LLVMBuildZExt(k->builder, first, k->i64, ""),
                               LLVMBuildZExt(k->builder, stride, k->i64, "")));
 
@@ -177,17 +180,19 @@ static void fetch_through_buffer(const Tile *tile, Val *registers, Val first, To
   int bytes = tile->layout.element_bytes;
   Val buffer = describe_buffer(tile, first, range);
   for (int n = 0; n < tile->passes * tile->runs; n++) {
-    Patch patch = locate_patch(tile, n / tile->runs);
+    Subtile subtile = locate_subtile(tile, n / tile->runs);
     Val pieces[CHUNK_BYTES / 2];
     for (int p = 0; p * tile->piece < tile->run_length; p++) {
-      Patch at = locate_piece(tile, patch, n % tile->runs, p);
-      Val is_wanted = both(k, has_patch(tile, patch), has_column(tile, at.column));
+      Subtile at = locate_piece(tile, subtile, n % tile->runs, p);
+      Val is_wanted = both(k, has_subtile(tile, subtile), has_column(tile, at.column));
       if (range.tiles_may_start_early)
         is_wanted = both(k, is_wanted,
-                         negation(k, less(k, emit_expr(k, at.token), sub(k, range.begin, first))));
+                         negation(k, less(k, emit_of_thread(tile->tiling, at.token),
+                                          sub(k, range.begin, first))));
       const Expr *offset = expr_add(k->exprs, expr_mul(k->exprs, at.token, tile->buffer_stride),
                                     expr_scale(k->exprs, at.column, bytes));
-      Val where = choose(k, is_wanted, emit_expr32(k, offset), int32(k, OUT_OF_RANGE));
+      Val where =
+          choose(k, is_wanted, emit_of_thread(tile->tiling, offset), int32(k, OUT_OF_RANGE));
       pieces[p] = k->vendor->buffer_load(k, buffer, where, tile->piece * bytes);
     }
     set(k, registers[n], join_pieces(k, pieces, tile->run_length / tile->piece));
@@ -197,23 +202,24 @@ static void fetch_through_buffer(const Tile *tile, Val *registers, Val first, To
 bool tile_can_be_copied(const Tile *tile) {
   const Tiling *t = tile->tiling;
   return t->k->target->copies_to_lds && tile->buffer_stride && tile->runs == 1 &&
-         tile->piece == tile->run_length && patch_count(tile) % t->threads == 0;
+         tile->piece == tile->run_length && subtile_count(tile) % t->threads == 0;
 }
 
 // A wave's chunks land in LDS in the order of its lanes, so the swizzle goes on the source.
 void tile_copy(const Tile *tile, Val lds, Val first_token, TokenRange range) {
   Kernel *k = tile->tiling->k;
   Val buffer = describe_buffer(tile, first_token, range);
-  Val wave_bytes = times(k, from_first_lane(k, k->indices[INDEX_THREAD]), CHUNK_BYTES);
+  Val wave_bytes = times(k, from_first_lane(k, k->thread), CHUNK_BYTES);
   int64_t row_bytes =
-      tile->sheet.storage->type->dims[AXIS_COLUMN]->number * tile->layout.element_bytes;
+      tile->slice.storage->type->dims[AXIS_COLUMN]->number * tile->layout.element_bytes;
   for (int pass = 0; pass < tile->passes; pass++) {
-    Patch patch = locate_patch(tile, pass);
-    Val token = emit_expr32(k, patch.token);
-    Val within =
-        LLVMBuildXor(k->builder, times(k, emit_expr32(k, patch.column), tile->layout.element_bytes),
-                     swizzle_of_row(tile, token), "");
-    Val offset = add(k, mul(k, token, emit_expr32(k, tile->buffer_stride)), within);
+    Subtile subtile = locate_subtile(tile, pass);
+    Val token = emit_of_thread(tile->tiling, subtile.token);
+    Val within = LLVMBuildXor(
+        k->builder,
+        times(k, emit_of_thread(tile->tiling, subtile.column), tile->layout.element_bytes),
+        swizzle_of_row(tile, token), "");
+    Val offset = add(k, mul(k, token, emit_size32(k, tile->buffer_stride)), within);
     if (row_bytes < tile->layout.pitch)
       offset = choose(k, less(k, within, int32(k, row_bytes)), offset, int32(k, OUT_OF_RANGE));
     Val start = plus(k, wave_bytes, pass * tile->tiling->threads * CHUNK_BYTES);
@@ -235,17 +241,16 @@ static Val clear_outside(const Tile *tile, Val run, Val first, TokenRange range)
   return reinterpret(k, elements, run_type(tile));
 }
 
-static Val piece_address(const Tile *tile, Patch at, Val first, TokenRange range) {
+static Val piece_address(const Tile *tile, Subtile at, Val first, TokenRange range) {
   Kernel *k = tile->tiling->k;
   Val align = int32(k, -tile_alignment(tile));
-  Val token =
-      minimum(k, add(k, first, emit_expr(k, at.token)), both(k, plus(k, range.end, -1), align));
+  Val token = minimum(k, add(k, first, emit_of_thread(tile->tiling, at.token)),
+                      both(k, plus(k, range.end, -1), align));
   if (range.tiles_may_start_early)
     token = maximum(k, token, both(k, range.begin, align));
-  const Expr *last = expr_offset(k->exprs, tile->sheet.storage->type->dims[AXIS_COLUMN],
+  const Expr *last = expr_offset(k->exprs, tile->slice.storage->type->dims[AXIS_COLUMN],
                                  tile->run_axis == AXIS_COLUMN ? -tile->piece : -1);
-  return element_address(k, tile->sheet.storage,
-                         sheet_offset(k, &tile->sheet, token, expr_min(k->exprs, at.column, last)));
+  return slice_address(k, &tile->slice, token, expr_min(k->exprs, at.column, last));
 }
 
 // Serves any index map, a page table included. The range is not empty.
@@ -256,21 +261,22 @@ static void fetch_by_address(const Tile *tile, Val *registers, Val first, TokenR
   Val *addresses = NEW(k->arena, Val, tile->passes * tile->runs * pieces);
   Branch needed = begin_if(k, less(k, first, range.end));
   for (int n = 0; n < tile->passes * tile->runs * pieces; n++) {
-    Patch patch = locate_patch(tile, n / pieces / tile->runs);
+    Subtile subtile = locate_subtile(tile, n / pieces / tile->runs);
     addresses[n] = piece_address(
-        tile, locate_piece(tile, patch, n / pieces % tile->runs, n % pieces), first, range);
+        tile, locate_piece(tile, subtile, n / pieces % tile->runs, n % pieces), first, range);
   }
   for (int n = 0; n < tile->passes * tile->runs; n++) {
-    Patch patch = locate_patch(tile, n / tile->runs);
+    Subtile subtile = locate_subtile(tile, n / tile->runs);
     Val loaded[CHUNK_BYTES / 2];
     for (int p = 0; p < pieces; p++) {
       Val value = load_invariant(k, piece_type(k, bytes), addresses[n * pieces + p], bytes);
-      loaded[p] = choose(k, has_column(tile, locate_piece(tile, patch, n % tile->runs, p).column),
+      loaded[p] = choose(k, has_column(tile, locate_piece(tile, subtile, n % tile->runs, p).column),
                          value, LLVMConstNull(LLVMTypeOf(value)));
     }
     Val run = join_pieces(k, loaded, pieces);
     if (tile->run_axis == AXIS_TOKEN && tile->contraction == OVER_TOKENS)
-      run = clear_outside(tile, run, add(k, first, emit_expr(k, patch.token)), range);
+      run = clear_outside(tile, run, add(k, first, emit_of_thread(tile->tiling, subtile.token)),
+                          range);
     set(k, registers[n], run);
   }
   end_if(k, needed);
@@ -301,13 +307,13 @@ static Val turn(const Tile *tile, const Val *runs, int n) {
 void tile_commit(const Tile *tile, const Val *registers, Val lds) {
   Kernel *k = tile->tiling->k;
   for (int pass = 0; pass < tile->passes; pass++) {
-    Patch patch = locate_patch(tile, pass);
+    Subtile subtile = locate_subtile(tile, pass);
     Val runs[CHUNK_WORDS] = {0};
     for (int n = 0; n < tile->runs; n++)
       runs[n] = get(k, registers[pass * tile->runs + n]);
-    Branch exists = begin_if(k, has_patch(tile, patch));
+    Branch exists = begin_if(k, has_subtile(tile, subtile));
     for (int n = 0; n < (tile->runs > 1 ? tile->run_length : 1); n++) {
-      LdsAccess access = write_access(tile, patch, n);
+      LdsAccess access = write_access(tile, subtile, n);
       store(k, tile->runs > 1 ? turn(tile, runs, n) : runs[0],
             lds_address(tile, lds, access.row, access.column), access.bytes);
     }

@@ -1,5 +1,7 @@
 #include "codegen/kernels/backward/subnormals.h"
 
+#include "codegen/kernels/backward/statistics.h"
+
 enum {
   F32_FRACTION_BITS = 23,
   F32_EXPONENT_BIAS = 127,
@@ -9,28 +11,27 @@ enum {
 };
 
 // Every wave looks at all the rows, and so all agree.
-static Val largest_output_gradient(const Share *share, Span queries) {
-  Kernel *k = share->tiling->k;
+static Val largest_output_gradient(const TokenBlock *block, Range queries) {
+  Kernel *k = block->tiling->k;
   int wave_size = k->target->wave_size;
   Val largest = variable(k, float32(k, 0));
-  Loop heads = begin_loop(k, int32(k, 0), share->head_count, int32(k, 1));
+  Loop heads = begin_loop(k, int32(k, 0), block->head_count, int32(k, 1));
   Loop loop = begin_loop(k, queries.begin, queries.end, int32(k, LOADS_IN_FLIGHT * wave_size));
-  k->indices[SCORE_HEAD] = add(k, share->first_head, heads.counter);
   for (int n = 0; n < LOADS_IN_FLIGHT; n++) {
-    Val query = plus(k, add(k, loop.counter, k->indices[INDEX_LANE]), n * wave_size);
-    query = minimum(k, query, plus(k, queries.end, -1));
+    Val query = plus(k, add(k, loop.counter, k->lane), n * wave_size);
+    Indices row = query_row(block, add(k, block->first_head, heads.counter),
+                            minimum(k, query, plus(k, queries.end, -1)));
     set(k, largest,
-        maximum(k, get(k, largest), load_of_query(share, share->backward->magnitudes, query, 0)));
+        maximum(k, get(k, largest), load_of_query(block, block->backward->magnitudes, &row, 0)));
   }
   end_loop(k, loop);
   end_loop(k, heads);
-  k->indices[SCORE_HEAD] = share->first_head;
   return from_first_lane(k, across_lanes(k, get(k, largest), maximum, 1, wave_size));
 }
 
-Val output_gradient_scale(const Share *share, Span queries) {
-  Kernel *k = share->tiling->k;
-  Val bits = reinterpret(k, largest_output_gradient(share, queries), k->i32);
+Val output_gradient_scale(const TokenBlock *block, Range queries) {
+  Kernel *k = block->tiling->k;
+  Val bits = reinterpret(k, largest_output_gradient(block, queries), k->i32);
   Val exponent = plus(k, quotient(k, bits, int32(k, 1 << F32_FRACTION_BITS)), -F32_EXPONENT_BIAS);
   Val room = sub(k, int32(k, F16_SAFE_EXPONENT), exponent);
   Val lift = maximum(k, minimum(k, room, int32(k, F16_FRACTION_BITS)), int32(k, 0));
@@ -47,13 +48,14 @@ Val scale_words(Kernel *k, Val words, Val scale) {
   return reinterpret(k, mul(k, values, gather_vector(k, factors, count)), type);
 }
 
-void vote_on_overflow(const Tiling *t, Val votes, const Val *words, int count) {
+void vote_on_overflow(const Tiling *t, Val votes, Val *const *operands, int count) {
   // Adding 1 to an exponent of all ones carries into the sign's place.
   enum { EXPONENTS = 0x7C007C00, ONES = 0x04000400 };
   Kernel *k = t->k;
   Val carries = int32(k, 0);
-  for (int n = 0; n < count; n++)
-    carries = either(k, carries, plus(k, both(k, words[n], int32(k, EXPONENTS)), ONES));
+  for (int row = 0; row < t->fragments.rows; row++)
+    for (int n = 0; n < count; n++)
+      carries = either(k, carries, plus(k, both(k, operands[row][n], int32(k, EXPONENTS)), ONES));
   Val is_finite = equal(k, both(k, carries, int32(k, ~EXPONENTS)), int32(k, 0));
   cast_vote(t, votes, negation(k, is_finite));
 }

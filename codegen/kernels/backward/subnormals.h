@@ -7,7 +7,7 @@
 #ifndef ATTN_CODEGEN_KERNELS_BACKWARD_SUBNORMALS_H
 #define ATTN_CODEGEN_KERNELS_BACKWARD_SUBNORMALS_H
 
-#include "codegen/kernels/backward/backward.h"
+#include "codegen/kernels/backward/token_block.h"
 
 // Makes a normal number of anything that f16 would not round to 0.
 enum { SUBNORMAL_LIFT = 1 << 12 };
@@ -15,11 +15,11 @@ enum { SUBNORMAL_LIFT = 1 << 12 };
 enum { SCALE_STEP = 8 };
 
 // The factor for dO, over these queries of the workgroup's heads.
-Val output_gradient_scale(const Share *share, Span queries);
+Val output_gradient_scale(const TokenBlock *block, Range queries);
 // Of one word of f16 values, or a vector of them.
 Val scale_words(Kernel *k, Val words, Val scale);
 
 // Tells the workgroup, by the next barrier, whether any of these f16 values is not finite.
-void vote_on_overflow(const Tiling *t, Val votes, const Val *words, int count);
+void vote_on_overflow(const Tiling *t, Val votes, Val *const *operands, int count);
 
 #endif

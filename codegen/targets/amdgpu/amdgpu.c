@@ -30,6 +30,7 @@ const Vendor amdgpu_vendor = {
     .await_copies = amdgpu_await_copies,
     .read_tile = amdgpu_read_tile,
     .read_tile_transposed = amdgpu_read_tile_transposed,
+    .aim_transposed_read = amdgpu_aim_transposed_read,
     .keep_order = amdgpu_keep_order,
     .order_instructions = amdgpu_order_instructions,
     .initialize = amdgpu_initialize,

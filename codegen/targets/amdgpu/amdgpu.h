@@ -64,6 +64,8 @@ void amdgpu_start_copy(Kernel *k, Val buffer, Val offset, Val lds);
 void amdgpu_await_copies(Kernel *k);
 Val amdgpu_read_tile(Kernel *k, Val address);
 Val amdgpu_read_tile_transposed(Kernel *k, Val address);
+void amdgpu_aim_transposed_read(ExprPool *pool, const Fragments *fragments, const Expr *thread,
+                                const Expr **token, const Expr **row);
 
 // interleave.c
 void amdgpu_keep_order(Kernel *k);

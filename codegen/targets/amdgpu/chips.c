@@ -6,44 +6,49 @@
 #define MFMA(name) "llvm.amdgcn.mfma.f32." name, FORM_MFMA
 #define WMMA(name) "llvm.amdgcn.wmma.f32." name
 
+#define SQUARE(element, size, depth, run, is_replicated)                                           \
+  element, size, depth, run, is_replicated, OPERAND_B, .lane_rows = 1, .row_stride = 1,            \
+      .group_stride = (size)
+
 // Layouts are those of AMD's matrix instruction calculator. Columns: element, size, depth, run,
 // is_replicated.
 static const Matrix cdna2_matrices[] = {
-    {MFMA("32x32x8f16"), ELEMENT_F16, 32, 4, 4, false},
-    {MFMA("32x32x8bf16.1k"), ELEMENT_BF16, 32, 4, 4, false},
-    {MFMA("16x16x16f16"), ELEMENT_F16, 16, 4, 4, false},
-    {MFMA("16x16x16bf16.1k"), ELEMENT_BF16, 16, 4, 4, false},
-    {MFMA("16x16x4f32"), ELEMENT_F32, 16, 1, 4, false},
+    {MFMA("32x32x8f16"), SQUARE(ELEMENT_F16, 32, 4, 4, false)},
+    {MFMA("32x32x8bf16.1k"), SQUARE(ELEMENT_BF16, 32, 4, 4, false)},
+    {MFMA("16x16x16f16"), SQUARE(ELEMENT_F16, 16, 4, 4, false)},
+    {MFMA("16x16x16bf16.1k"), SQUARE(ELEMENT_BF16, 16, 4, 4, false)},
+    {MFMA("16x16x4f32"), SQUARE(ELEMENT_F32, 16, 1, 4, false)},
     {0},
 };
 
 static const Matrix cdna4_matrices[] = {
-    {MFMA("32x32x16.f16"), ELEMENT_F16, 32, 8, 4, false},
-    {MFMA("32x32x16.bf16"), ELEMENT_BF16, 32, 8, 4, false},
-    {MFMA("16x16x32.f16"), ELEMENT_F16, 16, 8, 4, false},
-    {MFMA("16x16x32.bf16"), ELEMENT_BF16, 16, 8, 4, false},
-    {MFMA("16x16x4f32"), ELEMENT_F32, 16, 1, 4, false},
+    {MFMA("32x32x16.f16"), SQUARE(ELEMENT_F16, 32, 8, 4, false)},
+    {MFMA("32x32x16.bf16"), SQUARE(ELEMENT_BF16, 32, 8, 4, false)},
+    {MFMA("16x16x32.f16"), SQUARE(ELEMENT_F16, 16, 8, 4, false)},
+    {MFMA("16x16x32.bf16"), SQUARE(ELEMENT_BF16, 16, 8, 4, false)},
+    {MFMA("16x16x4f32"), SQUARE(ELEMENT_F32, 16, 1, 4, false)},
     {0},
 };
 
 static const Matrix rdna3_matrices[] = {
-    {WMMA("16x16x16.f16.v8f32.v16f16"), FORM_WMMA, ELEMENT_F16, 16, 16, 1, true},
-    {WMMA("16x16x16.bf16.v8f32.v16i16"), FORM_WMMA, ELEMENT_BF16, 16, 16, 1, true},
-    {NULL, 0, ELEMENT_F32, 16, 1, 8, false},
+    {WMMA("16x16x16.f16.v8f32.v16f16"), FORM_WMMA, SQUARE(ELEMENT_F16, 16, 16, 1, true)},
+    {WMMA("16x16x16.bf16.v8f32.v16i16"), FORM_WMMA, SQUARE(ELEMENT_BF16, 16, 16, 1, true)},
+    {NULL, 0, SQUARE(ELEMENT_F32, 16, 1, 8, false)},
     {0},
 };
 
 static const Matrix rdna4_matrices[] = {
-    {WMMA("16x16x16.f16.v8f32.v8f16"), FORM_WMMA, ELEMENT_F16, 16, 8, 8, false},
-    {WMMA("16x16x16.bf16.v8f32.v8i16"), FORM_WMMA, ELEMENT_BF16, 16, 8, 8, false},
-    {NULL, 0, ELEMENT_F32, 16, 1, 8, false},
+    {WMMA("16x16x16.f16.v8f32.v8f16"), FORM_WMMA, SQUARE(ELEMENT_F16, 16, 8, 8, false)},
+    {WMMA("16x16x16.bf16.v8f32.v8i16"), FORM_WMMA, SQUARE(ELEMENT_BF16, 16, 8, 8, false)},
+    {NULL, 0, SQUARE(ELEMENT_F32, 16, 1, 8, false)},
     {0},
 };
 
 static const Matrix gfx1250_matrices[] = {
-    {WMMA("16x16x32.f16.v8f32.v16f16"), FORM_WMMA_MODIFIERS, ELEMENT_F16, 16, 16, 8, false},
-    {WMMA("16x16x32.bf16.v8f32.v16bf16"), FORM_WMMA_MODIFIERS, ELEMENT_BF16, 16, 16, 8, false},
-    {WMMA("16x16x4.f32.v8f32.v2f32"), FORM_WMMA_MODIFIERS, ELEMENT_F32, 16, 2, 8, false},
+    {WMMA("16x16x32.f16.v8f32.v16f16"), FORM_WMMA_MODIFIERS, SQUARE(ELEMENT_F16, 16, 16, 8, false)},
+    {WMMA("16x16x32.bf16.v8f32.v16bf16"), FORM_WMMA_MODIFIERS,
+     SQUARE(ELEMENT_BF16, 16, 16, 8, false)},
+    {WMMA("16x16x4.f32.v8f32.v2f32"), FORM_WMMA_MODIFIERS, SQUARE(ELEMENT_F32, 16, 2, 8, false)},
     {0},
 };
 
@@ -95,7 +100,7 @@ static const Chip chips[] = {
      .preloads_arguments = true},
     {{CDNA("gfx950", cdna4_matrices, wide_banks), .compute_units = 256, .dies = 8,
       .lds_bytes = 163840, .unit_lds_bytes = 163840, .copies_to_lds = true,
-      .has_transposing_read = true, .converts_bf16 = true},
+      .transposing_read_bytes = 8, .converts_bf16 = true},
      CDNA_FACTS,
      .transcendental_slots = 2,
      .preloads_arguments = true,

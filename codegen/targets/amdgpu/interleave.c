@@ -20,12 +20,12 @@ enum {
   SLOT = 2,         // the cost of one vector instruction
 };
 
-typedef enum Role { ROLE_PLAIN, ROLE_MATRIX, ROLE_READ, ROLE_EFFECT, ROLE_FENCE } Role;
+typedef enum Kind { KIND_PLAIN, KIND_MATRIX, KIND_READ, KIND_EFFECT, KIND_FENCE } Kind;
 
 // Gap g is the place just before matrix instruction g. The last gap is after them all.
 typedef struct Node {
   Val instruction;
-  Role role;
+  Kind kind;
   int cost;
   int earliest, ready,
       deadline; // gaps: where it may stand, should stand at the soonest, must stand
@@ -49,21 +49,21 @@ static bool calls(Val instruction, const char *prefix) {
                  strlen(prefix)) == 0;
 }
 
-static Role role_of(Val instruction) {
+static Kind kind_of(Val instruction) {
   if (calls(instruction, "llvm.amdgcn.mfma") || calls(instruction, "llvm.amdgcn.wmma"))
-    return ROLE_MATRIX;
+    return KIND_MATRIX;
   if (LLVMIsAFenceInst(instruction) || calls(instruction, "llvm.amdgcn.s.") ||
       calls(instruction, "llvm.amdgcn.sched"))
-    return ROLE_FENCE;
+    return KIND_FENCE;
   if (LLVMIsALoadInst(instruction))
     return LLVMGetPointerAddressSpace(LLVMTypeOf(LLVMGetOperand(instruction, 0))) == SPACE_LDS
-               ? ROLE_READ
-               : ROLE_PLAIN;
+               ? KIND_READ
+               : KIND_PLAIN;
   if (calls(instruction, "llvm.amdgcn.ds.read"))
-    return ROLE_READ;
+    return KIND_READ;
   bool has_effect = LLVMIsAStoreInst(instruction) || LLVMIsAAtomicRMWInst(instruction) ||
                     calls(instruction, "llvm.amdgcn.raw.ptr.buffer");
-  return has_effect ? ROLE_EFFECT : ROLE_PLAIN;
+  return has_effect ? KIND_EFFECT : KIND_PLAIN;
 }
 
 static int cost_of(const Target *target, Val instruction) {
@@ -91,7 +91,7 @@ static void add_input(Order *order, Node *node, Node *input) {
   if (!input)
     return;
   PUSH(order->k->arena, node->inputs, input);
-  bool is_result = input->role == ROLE_MATRIX;
+  bool is_result = input->kind == KIND_MATRIX;
   node->earliest = higher(node->earliest, is_result ? input->deadline + 1 : input->earliest);
   node->ready = higher(node->ready, is_result ? input->deadline + RESULT_DELAY : input->ready);
 }
@@ -107,26 +107,26 @@ static void find_inputs(Order *order) {
       add_input(order, node, table_find(&by_instruction, (const void *)&operand, sizeof operand));
     }
     *table_slot(&by_instruction, (const void *)&node->instruction, sizeof(Val)) = node;
-    node->deadline = node->role == ROLE_MATRIX ? matrix++ : order->matrix_count;
-    if (node->role == ROLE_READ)
+    node->deadline = node->kind == KIND_MATRIX ? matrix++ : order->matrix_count;
+    if (node->kind == KIND_READ)
       add_input(order, node, fence);
-    if (node->role == ROLE_EFFECT || node->role == ROLE_FENCE) {
+    if (node->kind == KIND_EFFECT || node->kind == KIND_FENCE) {
       add_input(order, node, effect);
       effect = node;
     }
     node->is_read =
-        node->role == ROLE_READ || (LLVMIsAExtractElementInst(node->instruction) &&
+        node->kind == KIND_READ || (LLVMIsAExtractElementInst(node->instruction) &&
                                     node->inputs.count && node->inputs.items[0]->is_read);
-    node->is_pinned = node->role == ROLE_FENCE && n > 0 && node[-1].is_pinned;
+    node->is_pinned = node->kind == KIND_FENCE && n > 0 && node[-1].is_pinned;
     if (calls(node->instruction, "llvm.amdgcn.sched")) {
       node->is_pinned = true;
       node->earliest = higher(node->earliest, matrix - PIN_SLACK);
       node->ready = higher(node->ready, node->earliest);
     }
-    if (node->role != ROLE_FENCE)
+    if (node->kind != KIND_FENCE)
       continue;
     for (Node *read = fence ? fence : order->nodes; read < node; read++)
-      add_input(order, node, read->role == ROLE_READ ? read : NULL);
+      add_input(order, node, read->kind == KIND_READ ? read : NULL);
     fence = node;
   }
 }
@@ -135,25 +135,25 @@ static void find_deadlines(Order *order, int read_lead) {
   int copy_deadline = order->matrix_count < COPY_GAPS ? order->matrix_count : COPY_GAPS;
   for (int n = order->count - 1; n >= 0; n--) {
     Node *node = &order->nodes[n];
-    bool loads = node->role == ROLE_READ || LLVMIsALoadInst(node->instruction);
+    bool loads = node->kind == KIND_READ || LLVMIsALoadInst(node->instruction);
     // A copy into LDS has only until the next barrier, so copies take the first gaps, one each.
     if (calls(node->instruction, "llvm.amdgcn.raw.ptr.buffer.load.lds"))
       node->deadline = --copy_deadline > 0 ? copy_deadline : 0;
     if (node->is_pinned)
       node->deadline = node->earliest;
-    if (node->role != ROLE_MATRIX) {
-      int lead = !loads ? 0 : node->role == ROLE_READ ? read_lead - 1 : order->matrix_count;
+    if (node->kind != KIND_MATRIX) {
+      int lead = !loads ? 0 : node->kind == KIND_READ ? read_lead - 1 : order->matrix_count;
       node->deadline = higher(node->deadline - lead, node->earliest);
       order->due[node->deadline] += node->cost;
     }
     for (size_t i = 0; i < node->inputs.count; i++) {
       Node *input = node->inputs.items[i];
-      int needed = node->deadline - (node->role == ROLE_MATRIX);
+      int needed = node->deadline - (node->kind == KIND_MATRIX);
       // Work on a matrix result may start as soon as that is ready, and must not wait for LDS then.
-      if (input->is_read && node->role == ROLE_PLAIN && input->ready < node->ready &&
+      if (input->is_read && node->kind == KIND_PLAIN && input->ready < node->ready &&
           node->ready < needed)
         needed = node->ready;
-      if (input->role != ROLE_MATRIX && needed < input->deadline)
+      if (input->kind != KIND_MATRIX && needed < input->deadline)
         input->deadline = needed;
     }
   }
@@ -188,7 +188,7 @@ static int fair_share(const Order *order, int gap) {
 static Node *most_urgent(const Order *order, int gap) {
   Node *best = NULL;
   for (Node *node = order->nodes; node < order->nodes + order->count; node++)
-    if (!node->is_placed && node->cost && node->role != ROLE_READ && node->role != ROLE_FENCE &&
+    if (!node->is_placed && node->cost && node->kind != KIND_READ && node->kind != KIND_FENCE &&
         node->ready <= gap && (!best || node->deadline < best->deadline))
       best = node;
   return best;
@@ -198,7 +198,7 @@ static void fill_gap(Order *order, int gap) {
   int budget = fair_share(order, gap);
   for (int reads = 1; reads >= 0; reads--)
     for (Node *node = order->nodes; node < order->nodes + order->count; node++)
-      if (node->deadline <= gap && node->role != ROLE_MATRIX && (node->role == ROLE_READ) == reads)
+      if (node->deadline <= gap && node->kind != KIND_MATRIX && (node->kind == KIND_READ) == reads)
         budget -= place(order, node);
   for (Node *node; (node = most_urgent(order, gap)) && 2 * budget >= node->cost;)
     budget -= place(order, node);
@@ -211,10 +211,10 @@ static void interleave_block(Kernel *k, LLVMBasicBlockRef block, int read_lead) 
   for (Val at = LLVMGetFirstInstruction(block); at != end; at = LLVMGetNextInstruction(at)) {
     if (LLVMIsAPHINode(at))
       continue;
-    Role role = role_of(at);
-    int cost = role == ROLE_MATRIX ? 0 : cost_of(k->target, at);
-    PUSH(k->arena, nodes, (Node){.instruction = at, .role = role, .cost = cost});
-    order.matrix_count += role == ROLE_MATRIX;
+    Kind kind = kind_of(at);
+    int cost = kind == KIND_MATRIX ? 0 : cost_of(k->target, at);
+    PUSH(k->arena, nodes, (Node){.instruction = at, .kind = kind, .cost = cost});
+    order.matrix_count += kind == KIND_MATRIX;
   }
   if (order.matrix_count < FEWEST_MATRIX || order.matrix_count > MOST_MATRIX ||
       nodes.count > 16 * MOST_MATRIX)
@@ -226,7 +226,7 @@ static void interleave_block(Kernel *k, LLVMBasicBlockRef block, int read_lead) 
   find_deadlines(&order, read_lead);
   LLVMPositionBuilderBefore(k->builder, end);
   for (Node *node = order.nodes; node < order.nodes + order.count; node++)
-    if (node->role == ROLE_MATRIX) {
+    if (node->kind == KIND_MATRIX) {
       fill_gap(&order, node->deadline);
       keep_order(k);
       place(&order, node);

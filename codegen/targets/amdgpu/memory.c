@@ -67,3 +67,14 @@ Val amdgpu_read_tile_transposed(Kernel *k, Val address) {
   keep_apart(k, four, false);
   return four;
 }
+
+// Of each 16 lanes, lane i points at token i / 4, and at the four rows that lanes 4 * (i % 4) on
+// get.
+void amdgpu_aim_transposed_read(ExprPool *pool, const Fragments *fragments, const Expr *thread,
+                                const Expr **token, const Expr **row) {
+  const Expr *four = expr_constant(pool, 4), *sixteen = expr_constant(pool, 16);
+  *token = expr_add(pool, group_position(pool, fragments, thread),
+                    expr_div(pool, expr_mod(pool, thread, sixteen), four));
+  *row = expr_add(pool, expr_scale(pool, expr_div(pool, thread, sixteen), 16),
+                  expr_scale(pool, expr_mod(pool, thread, four), 4));
+}

@@ -49,7 +49,7 @@ Val amdgpu_from_lane_xor(Kernel *k, Val word, int distance) {
     return call_overloaded(
         k, "llvm.amdgcn.permlanex16",
         VALS(LLVMGetPoison(k->i32), word, int32(k, 0x76543210), int32(k, 0xFEDCBA98), no, no));
-  Val lane = LLVMBuildXor(k->builder, k->indices[INDEX_LANE], int32(k, distance), "");
+  Val lane = LLVMBuildXor(k->builder, k->lane, int32(k, distance), "");
   return call(k, "llvm.amdgcn.ds.bpermute", k->i32, VALS(times(k, lane, 4), word));
 }
 

@@ -1,0 +1,118 @@
+#include "codegen/kernels/backward/query_sums.h"
+
+#include "codegen/tile/fragment.h"
+
+Val clear_non_finite(Kernel *k, Element element, Val words) {
+  int64_t exponent = element == ELEMENT_F32 ? 0x7F800000 : element == ELEMENT_F16 ? 0x7C00 : 0x7F80;
+  LLVMTypeRef type = LLVMTypeOf(words), bits = element == ELEMENT_F32 ? k->i32 : k->i16;
+  int count = (type == k->i32 ? 1 : (int)LLVMGetVectorSize(type)) * 4 / element_info[element].bytes;
+  Val elements = reinterpret(k, words, LLVMVectorType(bits, count)), zero = LLVMConstNull(bits);
+  for (int n = 0; n < count; n++) {
+    Val x = extract(k, elements, n), all_ones = int_like(zero, exponent);
+    elements = insert(k, elements, n, choose(k, equal(k, both(k, x, all_ones), all_ones), zero, x));
+  }
+  return reinterpret(k, elements, type);
+}
+
+// K turned over, so that a lane's row is a column of it over `count` keys.
+static HeadSlice turned_keys(const TokenBlock *block, Val first, int count) {
+  Kernel *k = block->tiling->k;
+  ExprPool *pool = k->exprs;
+  const Problem *problem = block->backward->problem;
+  const Expr *const *own = problem->k->type->dims;
+  const Expr *dims[] = {own[AXIS_BATCH], own[AXIS_HEAD], own[AXIS_COLUMN],
+                        expr_constant(pool, count)};
+  Val start = block->starts[ATTENTION_K],
+      last = add(k, start, plus(k, block->counts[ATTENTION_K], -1));
+  HeadSlice slice = side_slice(block, ATTENTION_K, problem->k, NULL);
+  const Expr *key = expr_add(
+      pool,
+      bind_index(k, &slice.at, INDEX_FIRST, problem->keys, minimum(k, add(k, start, first), last)),
+      expr_index(pool, AXIS_COLUMN, dims[AXIS_COLUMN]));
+  const Expr *swapped[AXIS_COUNT] = {
+      [AXIS_TOKEN] = expr_min(pool, key, bind_index(k, &slice.at, INDEX_LAST, problem->keys, last)),
+      [AXIS_COLUMN] = expr_index(pool, AXIS_TOKEN, dims[AXIS_TOKEN])};
+  Storage *turned = arena_copy(k->arena, problem->k, 1, sizeof *turned);
+  turned->type = type_get(k->program->function->module, problem->element, AXIS_COUNT, dims);
+  turned->offset = expr_substitute(pool, problem->k->offset, swapped, AXIS_COUNT);
+  slice.storage = turned;
+  return slice;
+}
+
+// Waves share out the columns, and when those run short, the keys.
+QuerySums query_sums_create(const TokenBlock *block, Val lds) {
+  const Tiling *t = block->tiling;
+  Kernel *k = t->k;
+  ExprPool *pool = k->exprs;
+  const Backward *backward = block->backward;
+  int width = backward->problem->head_dim, side_by_side = t->fragments.wave_rows;
+  while (side_by_side < width && side_by_side < backward->rows)
+    side_by_side *= 2;
+  QuerySums sums = {.block = block,
+                    .tile = transposer_create(t, side_by_side, backward->step),
+                    .set_count = (width + side_by_side - 1) / side_by_side};
+  Val part =
+      from_first_lane(k, quotient(k, emit_of_thread(t, lane_row(t, 0)), int32(k, side_by_side)));
+  sums.lds = byte_address(k, lds, times(k, part, tile_bytes(&sums.tile)));
+  sums.sets = NEW(k->arena, ColumnSet, sums.set_count);
+  HeadSlice keys =
+      turned_keys(block, add(k, block->first_row, times(k, part, side_by_side)), side_by_side);
+  Val *zeros[MAX_LANE_ROWS];
+  for (int row = 0; row < t->fragments.rows; row++) {
+    const Expr *first = expr_mod(pool, lane_row(t, row), expr_constant(pool, side_by_side));
+    for (int n = 0; n < sums.set_count; n++) {
+      const Expr *column = sums.sets[n].columns[row] = expr_offset(pool, first, n * side_by_side);
+      Val *words = sums.sets[n].keys[row] = fragment_load(
+          t, &keys, emit_of_thread(t, expr_min(pool, column, expr_constant(pool, width - 1))));
+      for (int w = 0; w < operand_words(t, side_by_side); w++)
+        words[w] = clear_non_finite(k, backward->problem->element, words[w]);
+    }
+    zeros[row] = NEW(k->arena, Val, operand_words(t, backward->step));
+    for (int w = 0; w < operand_words(t, backward->step); w++)
+      zeros[row][w] = int32(k, 0);
+  }
+  transposer_write(&sums.tile, sums.lds, zeros);
+  return sums;
+}
+
+Val *query_sums_multiply(const QuerySums *sums) {
+  const Tiling *t = sums->block->tiling;
+  int step = sums->tile.columns;
+  Val *products = zero_accumulators(t, sums->set_count * step);
+  for (int n = 0; n < sums->set_count; n++)
+    tile_multiply(&sums->tile, sums->lds, 0, sums->tile.tokens, sums->sets[n].keys, NULL,
+                  products + n * accumulator_count(t, step));
+  return products;
+}
+
+// The buffer's range check drops the queries past the end.
+void query_sums_add(const QuerySums *sums, const Val *products, Val head, Val query, Val scale) {
+  const TokenBlock *block = sums->block;
+  const Tiling *t = block->tiling;
+  Kernel *k = t->k;
+  int step = sums->tile.columns, width = block->backward->problem->head_dim;
+  const Tile in_memory = {.tiling = t,
+                          .slice =
+                              side_slice(block, ATTENTION_Q, block->backward->query_sums, head),
+                          .tokens = step,
+                          .buffer_stride = expr_constant(k->exprs, 4 * width)};
+  Val start = block->starts[ATTENTION_Q];
+  Val buffer = describe_buffer(&in_memory, add(k, start, query),
+                               (TokenRange){.end = add(k, start, block->counts[ATTENTION_Q])});
+  Val first = emit_of_thread(t, group_position(k->exprs, &t->outputs, t->thread));
+  for (int n = 0; n < sums->set_count * t->fragments.rows; n++) {
+    int set = n / t->fragments.rows, row = n % t->fragments.rows;
+    const Expr *column = sums->sets[set].columns[row];
+    Val offset = times(k, add(k, times(k, first, width), emit_of_thread(t, column)), 4);
+    if (column->max >= width)
+      offset =
+          choose(k, less(k, emit_of_thread(t, column), int32(k, width)), offset, int32(k, 1 << 30));
+    const Val *elements =
+        accumulated_elements(t, products + set * accumulator_count(t, step), step, row);
+    for (int e = 0; e < step / t->fragments.groups; e++) {
+      Val term = mul(k, elements[e], scale);
+      k->vendor->buffer_add(k, buffer, plus(k, offset, result_position(&t->outputs, e) * 4 * width),
+                            term);
+    }
+  }
+}

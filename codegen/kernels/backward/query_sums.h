@@ -1,0 +1,34 @@
+// dQ from the owners of keys. A step's dS goes through LDS, and comes back with the columns of dQ
+// as the lanes' own rows, so that the atomics of a wave are adjacent.
+#ifndef ATTN_CODEGEN_KERNELS_BACKWARD_QUERY_SUMS_H
+#define ATTN_CODEGEN_KERNELS_BACKWARD_QUERY_SUMS_H
+
+#include "codegen/kernels/backward/token_block.h"
+#include "codegen/tile/multiply.h"
+
+// Some columns of dQ, one for each of the lane's rows.
+typedef struct ColumnSet {
+  const Expr *columns[MAX_LANE_ROWS];
+  Val *keys[MAX_LANE_ROWS]; // that column of K, as an operand
+} ColumnSet;
+
+typedef struct QuerySums {
+  const TokenBlock *block;
+  Tile tile; // dS, for the keys that one wave contracts over
+  Val lds;
+  int set_count;
+  ColumnSet *sets;
+} QuerySums;
+
+// Loads K, and writes zeros for a step before the first.
+QuerySums query_sums_create(const TokenBlock *block, Val lds);
+// Returns the accumulators of each set in turn.
+Val *query_sums_multiply(const QuerySums *sums);
+// Adds them, times `scale`, to the queries of that head from `query` on.
+void query_sums_add(const QuerySums *sums, const Val *products, Val head, Val query, Val scale);
+
+// A weight of 0 does not stop a NaN in a key that no row sees. One that a row does see has made
+// that row's dS NaN already.
+Val clear_non_finite(Kernel *k, Element element, Val words);
+
+#endif

@@ -1,0 +1,391 @@
+#include "codegen/kernels/backward/score_gradient.h"
+
+#include "codegen/tile/dropout.h"
+#include "codegen/tile/multiply.h"
+#include "ir/bounds.h"
+
+#include <math.h>
+
+static Kernel *kernel_of(const ScoreGradient *gradient) {
+  return gradient->block->tiling->k;
+}
+
+// A trial on unknown values shows whether the slope is a constant. LLVM drops the rest of it.
+static Val constant_slope(const ScoreGradient *gradient) {
+  Kernel *k = kernel_of(gradient);
+  Indices at = query_row(gradient->block, gradient->block->first_head, k->thread);
+  ScoreRow row = score_begin_row(k, &gradient->logit, &at);
+  score_evaluate(k, &row, reinterpret(k, k->thread, k->f32), k->thread);
+  return LLVMIsAConstantFP(score_slope(k, &row, NULL));
+}
+
+void score_gradient_create(ScoreGradient *gradient, const TokenBlock *block, Val lds) {
+  const Tiling *t = block->tiling;
+  Kernel *k = t->k;
+  const Backward *backward = block->backward;
+  const Op *op = backward->problem->op;
+  ScoreMode mode = isfinite(backward->problem->weak_fill) ? SCORE_AS_WRITTEN : SCORE_VISIBLE;
+  *gradient = (ScoreGradient){.block = block,
+                              .per_lane = backward->step / t->fragments.groups,
+                              .logit = score_function(k, op, op->region->results.items[0], mode),
+                              .masks = mask_functions(k, op)};
+  gradient->statistics =
+      byte_address(k, lds, times(k, wave_number(k), STATISTIC_COUNT * backward->step * 4));
+  gradient->dropout_factor = dropout_factor(k, backward->problem);
+  gradient->knows_full_queries = find_full_queries(block, &gradient->full_queries);
+  gradient->was_edge = variable(k, LLVMConstNull(k->i1));
+  Val slope = constant_slope(gradient);
+  gradient->defers_slope = slope != NULL;
+  gradient->scales[0] = slope ? slope : float32(k, 1);
+  gradient->scales[1] = gradient->dropout_factor ? gradient->dropout_factor : float32(k, 1);
+  for (int row = 0; row < t->fragments.rows; row++) {
+    gradient->visible[row] = NEW(k->arena, Val, operand_words(t, backward->step));
+    for (int n = 0; n < operand_words(t, backward->step); n++)
+      gradient->visible[row][n] = variable(k, int32(k, -1));
+    if (owns_keys(block))
+      continue;
+    Indices at = query_row(block, block->first_head, block->rows[row]);
+    gradient->own[row] = statistics_settle(block, statistics_load(block, &at));
+  }
+}
+
+static Val lane_in_step(const ScoreGradient *gradient) {
+  Kernel *k = kernel_of(gradient);
+  return both(k, k->lane, int32(k, gradient->block->backward->step - 1));
+}
+
+static Val statistic_address(const ScoreGradient *gradient, int which, Val position, int more) {
+  Kernel *k = kernel_of(gradient);
+  return byte_address(k, byte_address(k, gradient->statistics, times(k, position, 4)),
+                      int32(k, 4 * (which * gradient->block->backward->step + more)));
+}
+
+Statistics step_fetch_statistics(const ScoreGradient *gradient, Step step) {
+  Indices row = query_row(gradient->block, step.head,
+                          add(kernel_of(gradient), step.first, lane_in_step(gradient)));
+  return statistics_load(gradient->block, &row);
+}
+
+static int statistic_count(const ScoreGradient *gradient) {
+  return keeps_sums(gradient->block->backward) ? STATISTIC_COUNT : STATISTIC_OFFSET;
+}
+
+void step_commit_statistics(const ScoreGradient *gradient, Statistics fetched) {
+  Statistics settled = statistics_settle(gradient->block, fetched);
+  for (int n = 0; n < statistic_count(gradient); n++)
+    store(kernel_of(gradient), settled.of[n],
+          statistic_address(gradient, n, lane_in_step(gradient), 0), 4);
+}
+
+// For each element of the row's fragment.
+static Statistics *step_statistics(const ScoreGradient *gradient, int row) {
+  const Tiling *t = gradient->block->tiling;
+  Kernel *k = t->k;
+  Statistics *all = NEW(k->arena, Statistics, gradient->per_lane);
+  for (int n = 0; n < gradient->per_lane; n++)
+    all[n] = gradient->own[row];
+  for (int which = 0; owns_keys(gradient->block) && which < statistic_count(gradient); which++)
+    for (int n = 0; n < gradient->per_lane; n += CHUNK_WORDS) {
+      Val address =
+          statistic_address(gradient, which, fragment_start(t), result_position(&t->fragments, n));
+      Val chunk = load(k, LLVMVectorType(k->f32, CHUNK_WORDS), address, CHUNK_BYTES);
+      for (int w = 0; w < CHUNK_WORDS; w++)
+        all[n + w].of[which] = extract(k, chunk, w);
+    }
+  return all;
+}
+
+// One element of the scores. Its query and its key may be past the end.
+typedef struct Pair {
+  Val query, key;
+  Indices row;
+} Pair;
+
+// The element at this position from the start of the row's fragment.
+static Pair locate_pair(const ScoreGradient *gradient, Step step, int row, int position) {
+  const TokenBlock *block = gradient->block;
+  Kernel *k = kernel_of(gradient);
+  Val own = block->rows[row],
+      other = plus(k, add(k, step.first, fragment_start(block->tiling)), position);
+  Pair pair =
+      owns_keys(block) ? (Pair){.query = other, .key = own} : (Pair){.query = own, .key = other};
+  pair.row = query_row(block, step.head, pair.query);
+  return pair;
+}
+
+// Whether one range of the row's set holds all the keys from `key` to `key + count`.
+static Val holds_keys(Kernel *k, const Indices *row, const KeySet *set, Val key, int count) {
+  Range ranges[MAX_KEY_RANGES];
+  row_ranges(k, row, set, ranges);
+  Val holds = LLVMConstNull(k->i1);
+  for (int n = 0; n < set->count; n++)
+    holds = either(k, holds,
+                   both(k, negation(k, less(k, key, ranges[n].begin)),
+                        less(k, plus(k, key, count - 1), ranges[n].end)));
+  return holds;
+}
+
+// `is_filled` says that finite fills hide the whole row. It is NULL where they cannot.
+static Val is_visible(const ScoreGradient *gradient, const Pair *pair, Val is_filled) {
+  Kernel *k = kernel_of(gradient);
+  const Problem *problem = gradient->block->backward->problem;
+  Val visible = holds_keys(k, &pair->row, &problem->visible, pair->key, 1);
+  for (size_t n = 0; n < gradient->masks.count; n++) {
+    ScoreRow mask = score_begin_row(k, &gradient->masks.items[n], &pair->row);
+    visible = both(k, visible, score_evaluate(k, &mask, NULL, pair->key));
+  }
+  if (is_filled) {
+    KeySet unfilled = attention_visible(k->program->function->module, problem->op, true);
+    visible =
+        either(k, visible, both(k, is_filled, holds_keys(k, &pair->row, &unfilled, pair->key, 1)));
+  }
+  return both(k, visible, less(k, pair->query, gradient->block->counts[ATTENTION_Q]));
+}
+
+// Whether some element of the wave's step may be hidden.
+static Val is_at_edge(const ScoreGradient *gradient, Step step) {
+  Kernel *k = kernel_of(gradient);
+  const TokenBlock *block = gradient->block;
+  const Backward *backward = block->backward;
+  const KeySet *certain = &backward->problem->certain;
+  if (gradient->knows_full_queries)
+    return either(k, less(k, step.first, gradient->full_queries.begin),
+                  less(k, gradient->full_queries.end, plus(k, step.first, backward->step)));
+  Val is_full = LLVMConstAllOnes(k->i1);
+  if (owns_keys(block)) {
+    int keys = backward->fragments.wave_rows;
+    Val query = add(k, step.first, lane_in_step(gradient));
+    Indices row = query_row(block, step.head, query);
+    is_full = holds_keys(k, &row, certain, both(k, block->rows[0], int32(k, -keys)), keys);
+    is_full = both(k, is_full, less(k, query, block->counts[ATTENTION_Q]));
+  }
+  for (int r = 0; !owns_keys(block) && r < backward->fragments.rows; r++) {
+    Indices row = query_row(block, step.head, block->rows[r]);
+    is_full = both(k, holds_keys(k, &row, certain, step.first, backward->step), is_full);
+  }
+  return in_any_lane(k, negation(k, is_full));
+}
+
+// Without a mask or a ragged end, every step is full.
+static bool has_edges(const Kernel *k, const Backward *backward) {
+  const Problem *problem = backward->problem;
+  bool is_whole = program_keeps_multiple(k->program, problem->queries, backward->step) &&
+                  program_keeps_multiple(k->program, problem->keys, backward->rows);
+  return !is_whole || !problem_sees_all(problem);
+}
+
+// Whether the query sees the key, for each element of the row's fragment.
+static Val *visible_elements(const ScoreGradient *gradient, Step step, int row,
+                             const Statistics *statistics) {
+  const Tiling *t = gradient->block->tiling;
+  Kernel *k = t->k;
+  Val *visible = NEW(k->arena, Val, gradient->per_lane),
+      *is_filled = NEW(k->arena, Val, gradient->per_lane);
+  bool has_fills = isfinite(gradient->block->backward->problem->weak_fill);
+  for (int n = 0; has_fills && n < gradient->per_lane; n++)
+    is_filled[n] = statistics_show_filled_row(gradient->block, statistics[n]);
+  ElementLoop loop = begin_elements(k, gradient->per_lane,
+                                    t->fragments.rows * mask_functions_cost(&gradient->masks));
+  step.first = add(k, step.first, round_position(t, &loop));
+  for (int n = 0; n < loop.unrolled; n++) {
+    Pair pair = locate_pair(gradient, step, row, result_position(&t->fragments, n));
+    element_put(
+        k, &loop, visible, n,
+        is_visible(gradient, &pair, has_fills ? element_get(k, &loop, is_filled, n) : NULL));
+  }
+  end_elements(k, &loop);
+  return visible;
+}
+
+void step_begin(const ScoreGradient *gradient, Step step) {
+  const Tiling *t = gradient->block->tiling;
+  Kernel *k = t->k;
+  const Backward *backward = gradient->block->backward;
+  Val is_edge = has_edges(k, backward) ? is_at_edge(gradient, step) : LLVMConstNull(k->i1);
+  // One full step after an edge sets the masks to all ones, and the next ones leave them so.
+  Branch edge = begin_rare_if(k, either(k, is_edge, get(k, gradient->was_edge)));
+  set(k, gradient->was_edge, is_edge);
+  for (int row = 0; row < t->fragments.rows; row++) {
+    const Val *visible = visible_elements(gradient, step, row, step_statistics(gradient, row));
+    set_all(k, gradient->visible[row], operand_mask(t, visible, backward->step),
+            operand_words(t, backward->step));
+  }
+  end_if(k, edge);
+}
+
+// The logit is rounded just as the forward kernel rounded its peak. Fused into the subtraction, it
+// would leave that rounding error in the exponent, where at huge logits it is far from small.
+static Val weight_of(const ScoreGradient *gradient, Val value, Statistics statistics) {
+  Kernel *k = kernel_of(gradient);
+  Val logit = mul(k, value, float32(k, gradient->logit.unit)), rate = float32(k, LOG2_E);
+  Val below_peak = sub(k, logit, statistics.of[STATISTIC_PEAK]);
+  Val offset = statistics.of[STATISTIC_OFFSET];
+  return fast_exp2(k,
+                   offset ? multiply_add(k, below_peak, rate, offset) : mul(k, below_peak, rate));
+}
+
+// An owner of keys starts its steps at multiples of their length, so its elements share draws, and
+// LLVM keeps one of each.
+static Val *kept_of_key(const ScoreGradient *gradient, Step step, int row) {
+  Kernel *k = kernel_of(gradient);
+  const Backward *backward = gradient->block->backward;
+  Val *keeps = NEW(k->arena, Val, gradient->per_lane);
+  step.first = both(k, step.first, int32(k, -backward->step));
+  for (int n = 0; n < gradient->per_lane; n++) {
+    int position = result_position(&backward->fragments, n);
+    // A draw serves 8 adjacent queries, and the 8 that lie 16 further on.
+    Pair drawn = locate_pair(gradient, step, row, position & -backward->fragments.chunk & ~16);
+    Val *words = dropout_draw(k, backward->problem, &drawn.row, drawn.query, drawn.key);
+    keeps[n] = dropout_keeps(k, backward->problem, words,
+                             locate_pair(gradient, step, row, position).query);
+  }
+  return keeps;
+}
+
+static void find_kept(const ScoreGradient *gradient, Step step, Val **keeps) {
+  const TokenBlock *block = gradient->block;
+  Indices rows[MAX_LANE_ROWS];
+  for (int row = 0; row < block->tiling->fragments.rows; row++)
+    if (owns_keys(block))
+      keeps[row] = kept_of_key(gradient, step, row);
+    else
+      rows[row] = query_row(block, step.head, block->rows[row]);
+  if (!owns_keys(block))
+    dropout_fragments(block->tiling, block->backward->problem, rows, step.first,
+                      block->backward->step, true, keeps);
+}
+
+static void store_bias(const ScoreGradient *gradient, Step step, int row, const Val *of_bias,
+                       const Statistics *statistics) {
+  Kernel *k = kernel_of(gradient);
+  const TokenBlock *block = gradient->block;
+  const Storage *bias = block->backward->results[GRADIENT_BIAS];
+  const Expr *width = bias->type->dims[AXIS_COLUMN];
+  HeadSlice slice = side_slice(block, ATTENTION_Q, bias, step.head);
+  const Val *visible = visible_elements(gradient, step, row, statistics);
+  for (int n = 0; n < gradient->per_lane; n++) {
+    Pair pair = locate_pair(gradient, step, row, result_position(&block->tiling->fragments, n));
+    Branch seen = begin_if(k, both(k, visible[n], less(k, pair.key, emit_size32(k, width))));
+    const Expr *column = bind_index(k, &slice.at, AXIS_COLUMN, width, pair.key);
+    Val value = LLVMBuildFPCast(k->builder, of_bias[n], register_type(k, bias->type->element), "");
+    slice_store(k, &slice, add(k, block->starts[ATTENTION_Q], pair.query), column, value);
+    end_if(k, seen);
+  }
+}
+
+// For each element of a fragment: the logit, and where wanted its derivatives.
+typedef struct Logits {
+  Val *value, *by_score, *by_bias;
+} Logits;
+
+static Logits evaluate_logits(const ScoreGradient *gradient, Step step, int row, const Val *scores,
+                              bool by_score, const Value *bias) {
+  const Tiling *t = gradient->block->tiling;
+  Kernel *k = t->k;
+  const ScoreFunction *function = &gradient->logit;
+  int count = gradient->per_lane;
+  Logits logits = {NEW(k->arena, Val, count), NEW(k->arena, Val, count), NEW(k->arena, Val, count)};
+  // Where the lane owns a key, each element has a query of its own. A derivative costs about as
+  // much as the value.
+  int64_t cost = function->key_cost + (owns_keys(gradient->block) ? function->row_cost : 0);
+  ElementLoop loop =
+      begin_elements(k, count, t->fragments.rows * cost * (1 + by_score + (bias != NULL)));
+  step.first = add(k, step.first, round_position(t, &loop));
+  for (int n = 0; n < loop.unrolled; n++) {
+    Pair pair = locate_pair(gradient, step, row, result_position(&t->fragments, n));
+    ScoreRow of_query = score_begin_row(k, function, &pair.row);
+    element_put(k, &loop, logits.value, n,
+                score_evaluate(k, &of_query, element_get(k, &loop, scores, n), pair.key));
+    if (by_score)
+      element_put(k, &loop, logits.by_score, n, score_slope(k, &of_query, NULL));
+    if (bias)
+      element_put(k, &loop, logits.by_bias, n, score_slope(k, &of_query, bias));
+  }
+  end_elements(k, &loop);
+  return logits;
+}
+
+// A hidden key's weight of 0 does not stop a NaN from K or V.
+static Val unless_hidden(Kernel *k, Val logit, Val gradient) {
+  return choose(k, equal(k, logit, float32(k, -INFINITY)), float32(k, 0), gradient);
+}
+
+// One row's fragments. `of_weights` and `keeps` may be NULL.
+typedef struct RowStep {
+  const Val *scores, *of_weights, *keeps;
+  Val *weights, *of_scores;
+} RowStep;
+
+static void differentiate_row(const ScoreGradient *gradient, Step step, int row,
+                              const RowStep *own) {
+  Kernel *k = kernel_of(gradient);
+  const Backward *backward = gradient->block->backward;
+  const Op *op = backward->problem->op;
+  const Value *bias = op->attr.attention.bias && owns_keys(gradient->block) && own->of_weights
+                          ? op->operands[op->attr.attention.bias]
+                          : NULL;
+  const Statistics *statistics = step_statistics(gradient, row);
+  Val *of_bias = NEW(k->arena, Val, gradient->per_lane), zero = float32(k, 0);
+  bool may_be_dirty = attention_hides_outside_bounds(op);
+  Logits logits = evaluate_logits(gradient, step, row, own->scores,
+                                  own->of_weights && !gradient->defers_slope, bias);
+  for (int n = 0; n < gradient->per_lane; n++) {
+    Val logit = logits.value[n], weight = weight_of(gradient, logit, statistics[n]);
+    own->weights[n] = own->keeps ? choose(k, own->keeps[n], weight, zero) : weight;
+    if (!own->of_weights)
+      continue;
+    Val of_weight = own->of_weights[n];
+    if (own->keeps)
+      of_weight = choose(k, own->keeps[n], mul(k, of_weight, gradient->dropout_factor), zero);
+    // A key that has all the weight has a dS of exactly 0, and not the rounding error of dP - D,
+    // which a huge scale would magnify. Only our own sums are known to keep a weight within 1.
+    if (keeps_sums(backward))
+      weight = math(k, MATH_FRACTION, weight);
+    Val of_logit = mul(k, weight, sub(k, of_weight, statistics[n].of[STATISTIC_MEAN]));
+    own->of_scores[n] = gradient->defers_slope ? of_logit : mul(k, of_logit, logits.by_score[n]);
+    of_bias[n] = bias ? mul(k, of_logit, logits.by_bias[n]) : NULL;
+    if (may_be_dirty) {
+      own->of_scores[n] = unless_hidden(k, logit, own->of_scores[n]);
+      of_bias[n] = bias ? unless_hidden(k, logit, of_bias[n]) : NULL;
+    }
+  }
+  if (bias)
+    store_bias(gradient, step, row, of_bias, statistics);
+}
+
+static Val *scaled(Kernel *k, const Val *elements, int count, Val factor) {
+  Val *products = NEW(k->arena, Val, count);
+  for (int n = 0; n < count; n++)
+    products[n] = factor ? mul(k, elements[n], factor) : elements[n];
+  return products;
+}
+
+void step_differentiate(const ScoreGradient *gradient, Step step, const Val *scores,
+                        const Val *of_weights, Val factor, Val *elements[2][MAX_LANE_ROWS]) {
+  const Tiling *t = gradient->block->tiling;
+  Kernel *k = t->k;
+  int tokens = gradient->block->backward->step;
+  Val *keeps[MAX_LANE_ROWS] = {0};
+  if (gradient->dropout_factor)
+    find_kept(gradient, step, keeps);
+  for (int row = 0; row < t->fragments.rows; row++) {
+    RowStep own = {.scores = accumulated_elements(t, scores, tokens, row), .keeps = keeps[row]};
+    if (of_weights)
+      own.of_weights =
+          scaled(k, accumulated_elements(t, of_weights, tokens, row), gradient->per_lane, factor);
+    elements[0][row] = own.of_scores = NEW(k->arena, Val, gradient->per_lane);
+    elements[1][row] = own.weights = NEW(k->arena, Val, gradient->per_lane);
+    differentiate_row(gradient, step, row, &own);
+  }
+}
+
+void step_operands(const ScoreGradient *gradient, Val *const *elements, Val scale, Val **operands) {
+  const Tiling *t = gradient->block->tiling;
+  Kernel *k = t->k;
+  int tokens = gradient->block->backward->step;
+  for (int row = 0; row < t->fragments.rows; row++) {
+    operands[row] = operand_of(t, scaled(k, elements[row], gradient->per_lane, scale), tokens);
+    for (int n = 0; n < operand_words(t, tokens); n++)
+      operands[row][n] = both(k, operands[row][n], get(k, gradient->visible[row][n]));
+  }
+}

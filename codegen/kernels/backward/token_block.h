@@ -1,0 +1,38 @@
+// Which tokens a workgroup of DqDkDv owns, and which of the other side's meet them. Tokens are
+// counted within the sequence.
+#ifndef ATTN_CODEGEN_KERNELS_BACKWARD_TOKEN_BLOCK_H
+#define ATTN_CODEGEN_KERNELS_BACKWARD_TOKEN_BLOCK_H
+
+#include "codegen/schedule/backward.h"
+#include "codegen/tile/ranges.h"
+#include "codegen/tile/tiling.h"
+
+typedef struct TokenBlock {
+  const Backward *backward;
+  const Task *task;
+  const Tiling *tiling;
+  Indices sequence;         // the batch, and the counts of queries and keys
+  Val starts[2], counts[2]; // of the sequence's queries and keys
+  Val is_outside;           // of every packed sequence; NULL when the own side is not packed
+  Val first_row;
+  Val rows[MAX_LANE_ROWS]; // the lane's own tokens, which may be past the end
+  Val key_head, first_head, head_count;
+} TokenBlock;
+
+TokenBlock locate_block(const Tiling *t, const Backward *backward, const Task *task, Val number);
+static inline bool owns_keys(const TokenBlock *block) {
+  return block->task->side == ATTENTION_K;
+}
+// A token of one side, brought inside the sequence.
+Val clamp_token(const TokenBlock *block, int side, Val token);
+// What a score region or a bound reads of a query, brought inside the sequence.
+Indices query_row(const TokenBlock *block, Val head, Val query);
+// Of a tensor that is laid out as that side is. Keys have only one head.
+HeadSlice side_slice(const TokenBlock *block, int side, const Storage *storage, Val head);
+
+// The other side's tokens that meet the block, and any between them.
+Range block_reach(const TokenBlock *block);
+// The queries that see all of the wave's keys for sure, if they are known to be one range.
+bool find_full_queries(const TokenBlock *block, Range *queries);
+
+#endif

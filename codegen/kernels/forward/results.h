@@ -1,0 +1,13 @@
+// What a workgroup of the forward kernel writes.
+#ifndef ATTN_CODEGEN_KERNELS_FORWARD_RESULTS_H
+#define ATTN_CODEGEN_KERNELS_FORWARD_RESULTS_H
+
+#include "codegen/kernels/forward/row_block.h"
+#include "codegen/tile/softmax.h"
+
+// Finishes the softmax of one of the lane's rows, with its sink, and stores it where `is_wanted`.
+void store_row(const RowBlock *block, const Softmax *softmax, int row, Val is_wanted);
+// For a block that lies outside every packed sequence.
+void store_empty_rows(const RowBlock *block);
+
+#endif

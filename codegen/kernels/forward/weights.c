@@ -1,0 +1,251 @@
+#include "codegen/kernels/forward/weights.h"
+
+#include "codegen/tile/dropout.h"
+
+#include <math.h>
+
+static const Tiling *tiling_of(const Weights *weights) {
+  return weights->pass->block->tiling;
+}
+
+static Val *new_variables(Kernel *k, LLVMTypeRef type, int count) {
+  Val *variables = NEW(k->arena, Val, count);
+  for (int n = 0; n < count; n++)
+    variables[n] = variable(k, LLVMGetPoison(type));
+  return variables;
+}
+
+void weights_create(Weights *weights, const KeyPass *pass, int step_keys, int width) {
+  const Tiling *t = pass->block->tiling;
+  const Op *op = pass->block->forward->problem->op;
+  *weights = (Weights){.pass = pass,
+                       .step_keys = step_keys,
+                       .per_lane = step_keys / t->fragments.groups,
+                       .logit = score_function(t->k, op, op->region->results.items[0], pass->mode)};
+  if (pass->mode == SCORE_VISIBLE)
+    weights->masks = mask_functions(t->k, op);
+  weights->softmax = softmax_create(t, weights->logit.unit, width);
+}
+
+void weights_begin_rows(Weights *weights) {
+  const Tiling *t = tiling_of(weights);
+  Kernel *k = t->k;
+  const KeyPass *pass = weights->pass;
+  const Forward *forward = pass->block->forward;
+  for (int r = 0; r < t->fragments.rows; r++) {
+    RowWeights *row = &weights->rows[r];
+    const Indices *at = &pass->block->rows[r].at;
+    row->masks = NEW(k->arena, ScoreRow, weights->masks.count);
+    for (size_t n = 0; n < weights->masks.count; n++)
+      row->masks[n] = score_begin_row(k, &weights->masks.items[n], at);
+    row->logit = score_begin_row(k, &weights->logit, at);
+    row->logits = new_variables(k, k->f32, weights->per_lane);
+  }
+  if (pass->has_dirty_values ||
+      keys_may_have_holes(forward->problem, &pass->visible, !expr_equals(forward->packed_heads, 1)))
+    weights->seen = new_variables(k, k->i32, operand_words(t, weights->step_keys));
+}
+
+static RowRanges cut_ranges(const Weights *weights, int row, const KeySet *set, Range keys,
+                            bool starts_early) {
+  Kernel *k = tiling_of(weights)->k;
+  const KeySet *visible = &weights->pass->visible;
+  bool shares_begin = set->count == 1 && visible->count == 1 &&
+                      set->begin[0] == visible->begin[0] &&
+                      !(set->begin[0]->indices & row_indices(true));
+  RowRanges ranges = {.begins_with_tiles = shares_begin && !starts_early};
+  row_ranges(k, &weights->pass->block->rows[row].at, set, ranges.of);
+  for (Range *own = ranges.of; own < ranges.of + set->count; own++) {
+    own->begin = shares_begin ? keys.begin : maximum(k, own->begin, keys.begin);
+    own->end = maximum(k, minimum(k, own->end, keys.end), own->begin);
+  }
+  return ranges;
+}
+
+Range weights_enter_range(Weights *weights, Range keys, bool starts_early) {
+  const Tiling *t = tiling_of(weights);
+  Kernel *k = t->k;
+  const KeyPass *pass = weights->pass;
+  Range cover = empty_cover(k);
+  bool varies = false;
+  for (int r = 0; r < t->fragments.rows; r++) {
+    RowWeights *row = &weights->rows[r];
+    row->visible = cut_ranges(weights, r, &pass->visible, keys, starts_early);
+    row->certain = cut_ranges(weights, r, &pass->certain, keys, starts_early);
+    for (int n = 0; n < pass->visible.count; n++) {
+      cover = extend_cover(k, cover, row->visible.of[n]);
+      varies |= range_varies(pass->block->forward, &pass->visible, n);
+    }
+  }
+  const Matrix *matrix = t->fragments.matrix;
+  cover = cover_of_lanes(k, cover, varies ? matrix->size * matrix->row_stride : 1);
+  cover.end = choose(k, pass->block->wave_has_rows, cover.end, cover.begin);
+  return cover;
+}
+
+// Whether the step has a key that the row may not see.
+static Val is_at_edge(const Weights *weights, const RowWeights *row, Val step_key) {
+  Kernel *k = tiling_of(weights)->k;
+  Val is_edge = LLVMConstAllOnes(k->i1), end = plus(k, step_key, weights->step_keys);
+  for (int n = 0; !weights->pass->has_dirty_values && n < weights->pass->certain.count; n++) {
+    Val sticks_out = less(k, row->certain.of[n].end, end);
+    if (!row->certain.begins_with_tiles)
+      sticks_out = either(k, sticks_out, less(k, step_key, row->certain.of[n].begin));
+    is_edge = both(k, is_edge, sticks_out);
+  }
+  return is_edge;
+}
+
+// Of key `first_key + offset`. The offset is a constant, so each range costs one comparison.
+static Val is_visible(const Weights *weights, const RowWeights *row, Val first_key, int offset) {
+  Kernel *k = tiling_of(weights)->k;
+  Val visible = LLVMConstNull(k->i1);
+  for (int n = 0; n < weights->pass->visible.count; n++) {
+    Range range = row->visible.of[n];
+    Val is_inside =
+        row->visible.begins_with_tiles
+            ? less(k, int32(k, offset), sub(k, range.end, first_key))
+            : LLVMBuildICmp(k->builder, LLVMIntULT, plus(k, sub(k, first_key, range.begin), offset),
+                            sub(k, range.end, range.begin), "");
+    visible = either(k, visible, is_inside);
+  }
+  for (size_t n = 0; n < weights->masks.count; n++)
+    visible = both(k, visible, score_evaluate(k, &row->masks[n], NULL, plus(k, first_key, offset)));
+  return visible;
+}
+
+// Returns, for each element, whether it is left.
+static Val *hide_from_row(const Weights *weights, const RowWeights *row, const Val *logits,
+                          Val first_key) {
+  const Tiling *t = tiling_of(weights);
+  Kernel *k = t->k;
+  Val *visible = NEW(k->arena, Val, weights->per_lane), hidden = float32(k, -INFINITY);
+  ElementLoop loop = begin_elements(k, weights->per_lane,
+                                    t->fragments.rows * mask_functions_cost(&weights->masks));
+  first_key = add(k, first_key, round_position(t, &loop));
+  for (int n = 0; n < loop.unrolled; n++)
+    element_put(k, &loop, visible, n,
+                is_visible(weights, row, first_key, result_position(&t->fragments, n)));
+  end_elements(k, &loop);
+  for (int n = 0; n < weights->per_lane; n++) {
+    if (weights->pass->has_dirty_values)
+      visible[n] = both(k, visible[n], negation(k, equal(k, logits[n], hidden)));
+    set(k, row->logits[n], choose(k, visible[n], logits[n], hidden));
+  }
+  return visible;
+}
+
+static void hide_keys(const Weights *weights, Val *const *logits, Val first_key) {
+  const Tiling *t = tiling_of(weights);
+  Val *seen = hide_from_row(weights, &weights->rows[0], logits[0], first_key);
+  for (int r = 1; r < t->fragments.rows; r++) {
+    const Val *visible = hide_from_row(weights, &weights->rows[r], logits[r], first_key);
+    for (int n = 0; n < weights->per_lane; n++)
+      seen[n] = either(t->k, seen[n], visible[n]);
+  }
+  if (weights->seen)
+    set_all(t->k, weights->seen,
+            operand_mask(t, in_any_row(t, seen, weights->per_lane), weights->step_keys),
+            operand_words(t, weights->step_keys));
+}
+
+static Val *apply_score_function(const Weights *weights, const ScoreRow *row, const Val *scores,
+                                 Val first_key) {
+  const Tiling *t = tiling_of(weights);
+  Kernel *k = t->k;
+  int chunk = t->fragments.chunk;
+  Val *logits = NEW(k->arena, Val, weights->per_lane);
+  ElementLoop loop =
+      begin_elements(k, weights->per_lane, t->fragments.rows * weights->logit.key_cost);
+  first_key = add(k, first_key, round_position(t, &loop));
+  for (int n = 0; n < loop.unrolled; n++) {
+    Val score = element_get(k, &loop, scores, n);
+    Val run = plus(k, first_key, result_position(&t->fragments, n - n % chunk));
+    element_put(k, &loop, logits, n,
+                loop.unrolled >= chunk ? score_evaluate_in_run(k, row, score, run, n % chunk)
+                                       : score_evaluate(k, row, score, plus(k, run, n)));
+  }
+  end_elements(k, &loop);
+  return logits;
+}
+
+static Val is_outgrown(const Weights *weights, Val *const *logits) {
+  const Tiling *t = tiling_of(weights);
+  Val outgrown = LLVMConstNull(t->k->i1);
+  for (int r = 0; r < t->fragments.rows; r++)
+    outgrown = either(t->k, softmax_is_outgrown(&weights->softmax, r, logits[r], weights->per_lane),
+                      outgrown);
+  return outgrown;
+}
+
+static void raise_maxima(const Weights *weights) {
+  const Tiling *t = tiling_of(weights);
+  Kernel *k = t->k;
+  const Softmax *softmax = &weights->softmax;
+  Val *logits[MAX_LANE_ROWS] = {0};
+  for (int r = 0; r < t->fragments.rows; r++)
+    logits[r] = get_all(k, weights->rows[r].logits, weights->per_lane);
+  Branch grows = begin_if(k, in_any_lane(k, is_outgrown(weights, logits)));
+  for (int r = 0; r < t->fragments.rows; r++) {
+    Val decay = softmax_raise_max(softmax, r, logits[r], weights->per_lane);
+    scale_accumulators(t, softmax->output, softmax->width, r, decay);
+    softmax_follow_max(softmax, r, logits[r], weights->per_lane);
+    set_all(k, weights->rows[r].logits, logits[r], weights->per_lane);
+  }
+  end_if(k, grows);
+}
+
+// Masking and raising the running maximum are both rare, and share one branch.
+void weights_prepare(const Weights *weights, const Val *scores, Val step_key) {
+  const Tiling *t = tiling_of(weights);
+  Kernel *k = t->k;
+  Val first_key = add(k, step_key, fragment_start(t)), *logits[MAX_LANE_ROWS] = {0};
+  for (int r = 0; r < t->fragments.rows; r++) {
+    logits[r] =
+        apply_score_function(weights, &weights->rows[r].logit,
+                             accumulated_elements(t, scores, weights->step_keys, r), first_key);
+    set_all(k, weights->rows[r].logits, logits[r], weights->per_lane);
+  }
+  for (int n = 0; weights->seen && n < operand_words(t, weights->step_keys); n++)
+    set(k, weights->seen[n], int32(k, -1));
+  Val outgrown = is_outgrown(weights, logits), is_edge = LLVMConstNull(k->i1);
+  for (int r = 0; r < t->fragments.rows; r++)
+    is_edge = either(k, is_at_edge(weights, &weights->rows[r], step_key), is_edge);
+  Branch rare = begin_rare_if(k, in_any_lane(k, either(k, outgrown, is_edge)));
+  Branch edge = begin_if(k, in_any_lane(k, is_edge));
+  hide_keys(weights, logits, first_key);
+  end_if(k, edge);
+  raise_maxima(weights);
+  end_if(k, rare);
+}
+
+static void drop_weights(const Weights *weights, Val *const *fragments, Val step_key) {
+  const Tiling *t = tiling_of(weights);
+  const RowBlock *block = weights->pass->block;
+  Indices rows[MAX_LANE_ROWS];
+  Val *keeps[MAX_LANE_ROWS];
+  for (int r = 0; r < t->fragments.rows; r++)
+    rows[r] = block->rows[r].at;
+  dropout_fragments(t, block->forward->problem, rows, step_key, weights->step_keys,
+                    expr_equals(block->forward->packed_heads, 1), keeps);
+  for (int r = 0; r < t->fragments.rows; r++)
+    for (int n = 0; n < weights->per_lane; n++)
+      fragments[r][n] = choose(t->k, keeps[r][n], fragments[r][n], float32(t->k, 0));
+}
+
+void weights_take(const Weights *weights, Val step_key, Val **operands) {
+  const Tiling *t = tiling_of(weights);
+  for (int r = 0; r < t->fragments.rows; r++)
+    operands[r] =
+        softmax_weigh(&weights->softmax, r,
+                      get_all(t->k, weights->rows[r].logits, weights->per_lane), weights->per_lane);
+  if (weights->pass->block->forward->problem->op->attr.attention.dropout)
+    drop_weights(weights, operands, step_key);
+  for (int r = 0; r < t->fragments.rows; r++)
+    operands[r] = operand_of(t, operands[r], weights->step_keys);
+}
+
+const Val *weights_seen_keys(const Weights *weights) {
+  const Tiling *t = tiling_of(weights);
+  return weights->seen ? get_all(t->k, weights->seen, operand_words(t, weights->step_keys)) : NULL;
+}

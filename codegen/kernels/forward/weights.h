@@ -1,0 +1,57 @@
+// From the scores of one step of keys to their softmax weights: the score function, the masks and
+// dropout. It leaves the products, and the moving of tiles, to the loop that calls it.
+#ifndef ATTN_CODEGEN_KERNELS_FORWARD_WEIGHTS_H
+#define ATTN_CODEGEN_KERNELS_FORWARD_WEIGHTS_H
+
+#include "codegen/kernels/forward/row_block.h"
+#include "codegen/tile/score.h"
+#include "codegen/tile/softmax.h"
+
+// One pass of a block of rows over its keys. Most workgroups make only the first.
+typedef struct KeyPass {
+  const RowBlock *block;
+  ScoreMode mode;
+  KeySet visible, certain;
+  bool has_dirty_values; // V is cleared wherever all of a wave's logits are -inf, which is slow
+} KeyPass;
+
+// A row's ranges of some set, cut to the keys that are being walked.
+typedef struct RowRanges {
+  Range of[MAX_KEY_RANGES];
+  bool begins_with_tiles; // there is one, and no step has a key before it
+} RowRanges;
+
+typedef struct RowWeights {
+  ScoreRow logit, *masks;
+  RowRanges visible, certain;
+  Val *logits; // variables, for the step that is next to be weighed
+} RowWeights;
+
+typedef struct Weights {
+  const KeyPass *pass;
+  int step_keys, per_lane; // scores of a step, and of those, in a fragment
+  ScoreFunction logit;
+  MaskFunctions masks;
+  Softmax softmax;
+  RowWeights rows[MAX_LANE_ROWS];
+  // A weight of 0 does not stop a NaN, so V is cleared at the keys that no row of the wave sees.
+  // These variables mask them, as an operand. NULL when the loop is given no such key.
+  Val *seen;
+} Weights;
+
+// Starts an empty softmax, for an output of this padded width.
+void weights_create(Weights *weights, const KeyPass *pass, int step_keys, int width);
+// Reads what the score region needs of each row, so there must be a key.
+void weights_begin_rows(Weights *weights);
+// The steps that follow cover `keys`, and with `starts_early` some before them. Returns the keys
+// that this wave's rows may see.
+Range weights_enter_range(Weights *weights, Range keys, bool starts_early);
+
+// Takes the accumulators of the step's scores, and makes logits of them.
+void weights_prepare(const Weights *weights, const Val *scores, Val step_key);
+// Sets each row's operand for the product with V, from the logits that were last prepared.
+void weights_take(const Weights *weights, Val step_key, Val **operands);
+// The mask for V in that product, or NULL.
+const Val *weights_seen_keys(const Weights *weights);
+
+#endif

@@ -1,0 +1,22 @@
+// A lane's fragment of one of its own rows, between memory and registers.
+#ifndef ATTN_CODEGEN_TILE_FRAGMENT_H
+#define ATTN_CODEGEN_TILE_FRAGMENT_H
+
+#include "codegen/tile/tiling.h"
+
+// As an operand, padded with zeros.
+Val *fragment_load(const Tiling *t, const HeadSlice *slice, Val token);
+// Stores columns `first` to `first + width` from a fragment of `outputs`, or zeros where `is_zero`.
+void fragment_store(const Tiling *t, const HeadSlice *slice, Val token, const Expr *first,
+                    int width, const Val *elements, Val is_zero);
+
+// `count` f32 values as words of that type, to nearest even. 64-bit types take two words each.
+Val *pack_words(Kernel *k, Element element, const Val *values, int count);
+// Stores `count` elements from those words at `first + column`, as far as `column` is below
+// `width`.
+void store_run(Kernel *k, const HeadSlice *slice, Val token, const Expr *first, const Expr *column,
+               int width, const Val *words, int count);
+// Loads of any one width, as a vector of words.
+Val join_pieces(Kernel *k, const Val *pieces, int count);
+
+#endif

@@ -1,0 +1,30 @@
+// Products of a tile in LDS with the lane's own rows in registers.
+#ifndef ATTN_CODEGEN_TILE_MULTIPLY_H
+#define ATTN_CODEGEN_TILE_MULTIPLY_H
+
+#include "codegen/tile/tile.h"
+
+// Results are vectors, as the matrix instruction takes them, for `length` positions of each row.
+int accumulator_count(const Tiling *t, int length);
+Val *zero_accumulators(const Tiling *t, int length);
+Val *accumulator_variables(const Tiling *t, int length); // which start at zero
+void scale_accumulators(const Tiling *t, const Val *variables, int length, int row, Val factor);
+// The fragment that they hold of one row.
+Val *accumulated_elements(const Tiling *t, const Val *accumulators, int length, int row);
+
+// A fragment of a result as the operand of the next product.
+Val *operand_of(const Tiling *t, const Val *elements, int length);
+// Words that are all ones where a fragment's condition holds, laid out as that operand.
+Val *operand_mask(const Tiling *t, const Val *conditions, int length);
+int operand_words(const Tiling *t, int length);
+
+// Adds the product of `tokens` tokens of the tile with the operand of each of the lane's rows. Over
+// columns that gives a result for each token, and over tokens one for each column. `mask`, if not
+// NULL, is ANDed into the tile.
+void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, Val *const *operands,
+                   const Val *mask, Val *accumulators);
+// What that does for one row, where there is no matrix instruction.
+void multiply_on_vector_unit(const Tile *tile, Val lds, int first_token, int blocks, int words,
+                             const Val *operand, const Val *mask, Val *accumulators);
+
+#endif

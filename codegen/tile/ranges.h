@@ -1,0 +1,29 @@
+// Ranges of tokens at run time: the keys that a row sees, and those that many rows see together.
+#ifndef ATTN_CODEGEN_TILE_RANGES_H
+#define ATTN_CODEGEN_TILE_RANGES_H
+
+#include "codegen/emit/emit.h"
+#include "codegen/schedule/problem.h"
+
+typedef struct Range {
+  Val begin, end;
+} Range;
+
+// Evaluates the bounds of each range of the set, for that row.
+void row_ranges(Kernel *k, const Indices *row, const KeySet *set, Range *ranges);
+Val has_tokens(Kernel *k, Range range);
+Range choose_range(Kernel *k, Val condition, Range if_true, Range if_false);
+
+// A cover is the smallest range that holds some others. It starts as empty_cover(), and a range
+// without tokens adds nothing to it.
+Range empty_cover(Kernel *k);
+Range extend_cover(Kernel *k, Range cover, Range range);
+// Of the first `lanes` lanes' covers. An empty one comes back as a range from 0 to 0.
+Range cover_of_lanes(Kernel *k, Range own, int lanes);
+
+// The index variables that differ from one row of a block to another, as bits.
+uint32_t row_indices(bool spans_heads);
+// Whether the cover of a block's rows may hold a key that none of them sees.
+bool keys_may_have_holes(const Problem *problem, const KeySet *set, bool spans_heads);
+
+#endif

@@ -1,0 +1,232 @@
+// Finds the part of a score region that a value needs, and what of it is the same for a whole row.
+#include "codegen/tile/score.h"
+
+#include "codegen/schedule/fragments.h"
+
+#include <math.h>
+
+typedef struct Analysis {
+  Table steps; // by result
+  ScoreMode mode;
+} Analysis;
+
+static ScoreStep *step_of(const Analysis *analysis, const Value *value) {
+  return table_find(&analysis->steps, (const void *)&value, sizeof value);
+}
+
+static const Value *resolved(const Analysis *analysis, const Value *value) {
+  const ScoreStep *step = step_of(analysis, value);
+  return step ? step->same_as : value;
+}
+
+static const Scalar *constant_of(const Analysis *analysis, const Value *value) {
+  const ScoreStep *step = step_of(analysis, resolved(analysis, value));
+  return step && step->is_constant ? &step->constant : NULL;
+}
+
+// The operand that the op passes on, when operand n is the constant c. Otherwise NULL.
+static const Value *passed_on(const Op *op, int n, Scalar c) {
+  Element element = op->results->type->element;
+  bool is_float = element_info[element].is_float;
+  switch (op->kind) {
+  case OP_SELECT: return n == 0 ? op->operands[c.i ? 1 : 2] : NULL;
+  case OP_ADD: return is_float && c.f == 0 ? op->operands[1 - n] : NULL;
+  case OP_SUB: return is_float && n == 1 && c.f == 0 ? op->operands[0] : NULL;
+  case OP_MUL: return is_float && c.f == 1 ? op->operands[1 - n] : NULL;
+  case OP_AND: return element == ELEMENT_I1 ? op->operands[c.i ? 1 - n : n] : NULL;
+  case OP_OR: return element == ELEMENT_I1 ? op->operands[c.i ? n : 1 - n] : NULL;
+  default: return NULL;
+  }
+}
+
+static void fold(const Analysis *analysis, ScoreStep *step) {
+  const Op *op = step->op;
+  if (op->kind == OP_MASK && analysis->mode == SCORE_VISIBLE) {
+    step->is_constant = true;
+    step->constant.i = 1;
+  } else if (op->kind == OP_CONSTANT && !op->attr.constant.data) {
+    step->is_constant = true;
+    step->constant = op->attr.constant.splat;
+  }
+  int count = op_info[op->kind].operand_count, known = 0;
+  Scalar operands[3] = {{0}};
+  for (int n = 0; n < count; n++) {
+    const Scalar *c = constant_of(analysis, op->operands[n]);
+    const Value *same = c ? passed_on(op, n, *c) : NULL;
+    if (same) {
+      step->same_as = resolved(analysis, same);
+      return;
+    }
+    if (c)
+      operands[known++] = *c;
+  }
+  if (count > 0 && known == count) {
+    step->is_constant = true;
+    step->constant = scalar_evaluate(op->kind, op->operands[0]->type->element,
+                                     op->results->type->element, operands);
+  }
+}
+
+static int used_operands(const ScoreStep *step) {
+  if (step->is_constant || step->same_as != step->op->results)
+    return 0;
+  return step->op->operand_count;
+}
+
+static void note_dependence(const Analysis *analysis, ScoreStep *step, const Value *value) {
+  value = resolved(analysis, value);
+  const ScoreStep *source = step_of(analysis, value);
+  step->reads_key |= source ? source->reads_key : value->position == SCORE_KEY;
+  step->reads_score |= source ? source->reads_score : value->position == SCORE_ARGUMENT;
+}
+
+static void find_dependences(const Analysis *analysis, ScoreStep *step) {
+  const Op *op = step->op;
+  if (step->is_constant)
+    return;
+  if (step->same_as != op->results)
+    note_dependence(analysis, step, step->same_as);
+  for (int n = 0; n < used_operands(step); n++)
+    note_dependence(analysis, step, op->operands[n]);
+  step->reads_key |= op->kind == OP_MASK;
+  step->reads_key |= op->kind == OP_INDEX && expr_reads(op->attr.expr, SCORE_KEY);
+  for (int n = 0; op->kind == OP_LOAD && n < op->attr.load.tensor->type->rank; n++)
+    step->reads_key |= expr_reads(op->attr.load.indices[n], SCORE_KEY);
+}
+
+// Returns the operand that the op scales by a constant, or NULL.
+static const Value *scaled_operand(const Analysis *analysis, const Op *op, double *factor) {
+  Element element = op->results->type->element;
+  if (!element_info[element].is_float)
+    return NULL;
+  if (op->kind == OP_CAST && element_info[element].bits >= 32 &&
+      element_info[op->operands[0]->type->element].is_float) {
+    *factor = 1;
+    return op->operands[0];
+  }
+  for (int n = op->kind == OP_DIV; n < 2 && (op->kind == OP_MUL || op->kind == OP_DIV); n++) {
+    const Scalar *c = constant_of(analysis, op->operands[n]);
+    if (c) {
+      *factor = op->kind == OP_MUL ? c->f : 1 / c->f;
+      return op->operands[1 - n];
+    }
+  }
+  return NULL;
+}
+
+static void peel_scale(const Analysis *analysis, ScoreFunction *function) {
+  while (function->result->op) {
+    double factor = 1;
+    const Value *operand = scaled_operand(analysis, function->result->op, &factor);
+    double unit = function->unit * factor;
+    if (!operand || !(unit > 1e-12 && unit < 1e12))
+      return;
+    function->result = resolved(analysis, operand);
+    function->unit = unit;
+  }
+}
+
+static void need(const Analysis *analysis, const Value *value, bool precisely) {
+  ScoreStep *step = step_of(analysis, value);
+  if (step) {
+    step->is_needed = true;
+    step->needs_precision |= precisely;
+  }
+}
+
+// A logit matters only to an absolute error, and so do its summands and modest multiples.
+static void need_operands(const Analysis *analysis, const ScoreStep *step) {
+  const Op *op = step->op;
+  double factor = 1;
+  bool is_forgiving = op->kind == OP_ADD || op->kind == OP_SUB || op->kind == OP_SELECT ||
+                      (scaled_operand(analysis, op, &factor) && fabs(factor) <= 128);
+  if (step->same_as != op->results)
+    need(analysis, step->same_as, step->needs_precision);
+  for (int n = 0; n < used_operands(step); n++)
+    need(analysis, op->operands[n], step->needs_precision || !is_forgiving);
+}
+
+static int run_along_keys(Kernel *k, const Op *attention, const Op *load) {
+  const Expr *indices[SCORE_INDEX_COUNT];
+  attention_indices(k->program->function->module, attention, indices);
+  const Storage *storage = k->program->storage[load->attr.load.tensor->id];
+  if (type_element_count(k->exprs, storage->type)->min < 1)
+    return 1;
+  int most = CHUNK_BYTES / element_info[attention->operands[ATTENTION_Q]->type->element].bytes;
+  return offset_run(k->exprs, storage_offset(k->exprs, storage, load->attr.load.indices), SCORE_KEY,
+                    indices[SCORE_KEY_COUNT], most);
+}
+
+// An argument's place among a ScoreRow's values is its position, and the steps' follow.
+static int slot_of(const Analysis *analysis, const Value *value) {
+  const ScoreStep *step = step_of(analysis, value);
+  return step ? step->slot : value->position;
+}
+
+static void number_operands(const Analysis *analysis, ScoreStep *step) {
+  step->same_slot = slot_of(analysis, step->same_as);
+  for (int n = 0; n < step->op->operand_count; n++)
+    step->operand_slots[n] = slot_of(analysis, step->op->operands[n]);
+}
+
+int score_step_cost(const ScoreStep *step) {
+  if (step->is_constant || step->same_as != step->op->results)
+    return 0;
+  return scalar_op_cost(step->op);
+}
+
+ScoreFunction score_function(Kernel *k, const Op *op, const Value *value, ScoreMode mode) {
+  Analysis analysis = {.steps.arena = k->arena, .mode = mode};
+  size_t count = op->region->ops.count;
+  ScoreStep *steps = NEW(k->arena, ScoreStep, count);
+  for (size_t n = 0; n < count; n++) {
+    const Value *result = op->region->ops.items[n]->results;
+    steps[n] =
+        (ScoreStep){.op = result->op, .same_as = result, .slot = SCORE_ARGUMENT + 1 + (int)n};
+    fold(&analysis, &steps[n]);
+    find_dependences(&analysis, &steps[n]);
+    *table_slot(&analysis.steps, (const void *)&result, sizeof result) = &steps[n];
+    number_operands(&analysis, &steps[n]);
+  }
+  ScoreFunction function = {.op = op, .result = resolved(&analysis, value), .unit = 1};
+  if (mode == SCORE_VISIBLE)
+    peel_scale(&analysis, &function);
+  function.result_slot = slot_of(&analysis, function.result);
+  need(&analysis, function.result, function.unit > 128);
+  for (size_t n = count; n-- > 0;)
+    if (steps[n].is_needed)
+      need_operands(&analysis, &steps[n]);
+  for (size_t n = 0; n < count; n++)
+    if (steps[n].is_needed && (steps[n].reads_key || steps[n].reads_score)) {
+      PUSH(k->arena, function.per_key, &steps[n]);
+      function.key_cost += score_step_cost(&steps[n]);
+    } else if (steps[n].is_needed) {
+      PUSH(k->arena, function.per_row, &steps[n]);
+      function.row_cost += score_step_cost(&steps[n]);
+    }
+  function.key_alignment = 1;
+  for (ScoreStep *step = steps; step < steps + count; step++)
+    if (step->is_needed && step->reads_key && step->op->kind == OP_LOAD) {
+      step->run = run_along_keys(k, op, step->op);
+      function.key_alignment =
+          step->run > function.key_alignment ? step->run : function.key_alignment;
+    }
+  return function;
+}
+
+MaskFunctions mask_functions(Kernel *k, const Op *op) {
+  MaskFunctions masks = {0};
+  for (size_t n = 0; n < op->region->ops.count; n++) {
+    const Op *mask = op->region->ops.items[n];
+    if (mask->kind == OP_MASK && mask->operand_count)
+      PUSH(k->arena, masks, score_function(k, op, mask->results, SCORE_AS_WRITTEN));
+  }
+  return masks;
+}
+
+int64_t mask_functions_cost(const MaskFunctions *masks) {
+  int64_t cost = 0;
+  for (size_t n = 0; n < masks->count; n++)
+    cost += masks->items[n].row_cost + masks->items[n].key_cost;
+  return cost;
+}

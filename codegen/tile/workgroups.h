@@ -1,0 +1,29 @@
+// From the number of a workgroup to its block of tokens, and to its sequence if they are packed.
+#ifndef ATTN_CODEGEN_TILE_WORKGROUPS_H
+#define ATTN_CODEGEN_TILE_WORKGROUPS_H
+
+#include "codegen/tile/ranges.h"
+
+// A stream is a run of blocks that read the same memory, such as those of one head. Returns which
+// of its stream's blocks workgroup `number` takes. Those with low numbers start first.
+Val deal_workgroup(Kernel *k, Val number, const Expr *streams, const Expr *blocks, Val *stream);
+
+// One side of packed sequences, cut into packed_block_count() blocks.
+typedef struct Packing {
+  const Storage *starts;
+  const Expr *tokens, *rows_per_token;
+  int block_rows;
+} Packing;
+
+// A sequence, or the tokens before the first or after the last.
+typedef struct Segment {
+  Val sequence;
+  Range tokens;
+  Val is_outside; // of every sequence
+} Segment;
+
+// Finds a block's segment by bisection, and counts the block from there.
+Segment find_segment(Kernel *k, const Packing *packing, Val *block);
+Range sequence_tokens(Kernel *k, const Storage *starts, const Expr *tokens, Val sequence);
+
+#endif
