@@ -66,19 +66,28 @@ static void order_instructions(Kernel *k, const Program *program) {
   }
 }
 
-static bool check_resources(const Compilation *compilation, const Resources *resources) {
+// The schedule and LLVM are both meant to keep within the limits, but only the object can tell.
+static bool check_kernel(const Compilation *compilation, const Launch *launch,
+                         const Resources *resources) {
   const Target *target = compilation->target;
+  Context *context = compilation->module->context;
+  if (resources->vector_registers > target->max_registers)
+    return report_error(context, launch->op->location,
+                        "kernel %s needs %d vector registers, and %s allows %d", launch->name,
+                        resources->vector_registers, target->name, target->max_registers);
+  if (resources->lds_bytes > target->lds_bytes)
+    return report_error(context, launch->op->location,
+                        "kernel %s needs %d bytes of LDS, and %s allows %d", launch->name,
+                        resources->lds_bytes, target->name, target->lds_bytes);
+  return true;
+}
+
+static bool check_resources(const Compilation *compilation, const Resources *resources) {
   for (size_t p = 0; p < compilation->programs.count; p++) {
     const Program *program = compilation->programs.items[p];
-    for (size_t n = 0; n < program->launches.count; n++, resources++) {
-      const Launch *launch = &program->launches.items[n];
-      if (resources->vector_registers > target->max_registers)
-        return report_error(
-            compilation->module->context, launch->op ? launch->op->location : (Location){0},
-            "kernel %s needs %d vector registers, and %s allows %d; choose a "
-            "schedule with a smaller tile or more waves",
-            launch->name, resources->vector_registers, target->name, target->max_registers);
-    }
+    for (size_t n = 0; n < program->launches.count; n++)
+      if (!check_kernel(compilation, &program->launches.items[n], resources++))
+        return false;
   }
   return true;
 }

@@ -96,25 +96,44 @@ static void choose_for_prefill(const Target *target, ExprPool *pool, Forward *fo
   s->read_lead = is_tight && has_addresses ? 0 : usual_read_lead(target, problem);
 }
 
-// Brings the choices in line with one another.
+static int fewest_keys(const Forward *forward) {
+  int fewest = padded_depth(&forward->fragments, padded_rows(&forward->fragments, 1));
+  // A skewed loop addresses steps at run time, which the swizzle allows only for whole periods.
+  return forward->schedule.skew && fewest < 1 << SWIZZLED_ROW_BITS ? 1 << SWIZZLED_ROW_BITS
+                                                                   : fewest;
+}
+
+// Gives up what costs least first. Returns false when nothing is left to give up.
+static bool shrink(Forward *forward) {
+  Schedule *s = &forward->schedule;
+  if (s->tile_keys > fewest_keys(forward))
+    s->tile_keys /= 2;
+  else if (s->stages > 1)
+    s->stages--;
+  else if (s->skew)
+    s->skew = 0;
+  else
+    return false;
+  return true;
+}
+
+// Brings the choices in line with one another, and with the LDS that there is.
 static bool settle(const Compilation *compilation, Forward *forward) {
   const Target *target = compilation->target;
   Schedule *s = &forward->schedule;
   use_matrix(target, forward);
-  int fewest = padded_depth(&forward->fragments, padded_rows(&forward->fragments, 1));
-  // A skewed loop addresses steps at run time, which the swizzle allows only for whole periods.
-  if (s->skew && fewest < 1 << SWIZZLED_ROW_BITS)
-    fewest = 1 << SWIZZLED_ROW_BITS;
-  s->tile_keys = s->tile_keys > fewest ? s->tile_keys : fewest;
-  s->step_keys = s->step_keys > fewest ? s->step_keys : fewest;
+  s->tile_keys = s->tile_keys > fewest_keys(forward) ? s->tile_keys : fewest_keys(forward);
+  while (forward_lds_bytes(forward) > target->lds_bytes)
+    if (!shrink(forward))
+      return report_error(compilation->module->context, forward->problem->op->location,
+                          "the smallest schedule needs %d bytes of LDS, and %s has %d",
+                          forward_lds_bytes(forward), target->name, target->lds_bytes);
+  s->step_keys = s->step_keys > fewest_keys(forward) ? s->step_keys : fewest_keys(forward);
   s->step_keys = s->step_keys < s->tile_keys ? s->step_keys : s->tile_keys;
+  s->direct = s->direct && s->stages == 2 && target->copies_to_lds;
   int needed = (s->waves + SIMDS_PER_UNIT - 1) / SIMDS_PER_UNIT;
   s->waves_per_simd = s->waves_per_simd > needed ? s->waves_per_simd : needed;
   forward->rows = s->waves * forward->fragments.wave_rows;
-  if (forward_lds_bytes(forward) > target->lds_bytes)
-    return report_error(compilation->module->context, forward->problem->op->location,
-                        "this schedule needs %d bytes of LDS, and %s has %d",
-                        forward_lds_bytes(forward), target->name, target->lds_bytes);
   return true;
 }
 

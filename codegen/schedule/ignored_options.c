@@ -31,12 +31,9 @@ static Kernels list_kernels(const Compilation *compilation) {
 
 // A comma precedes each choice, as in ",waves=4,tile=32".
 static const char *schedule_in_use(const Compilation *compilation, const Forward *forward) {
-  Schedule schedule = forward->schedule;
-  if (schedule.stages != 2 || !compilation->target->copies_to_lds)
-    schedule.direct = 0;
   Text text = {.arena = compilation->arena};
   text_format(&text, ",");
-  schedule_print(&text, &schedule);
+  schedule_print(&text, &forward->schedule);
   return text.data;
 }
 

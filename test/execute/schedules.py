@@ -1,7 +1,7 @@
 # RUN: %python %s
 """--schedule changes the kernel and never its answer."""
 
-from attention_case import Case, Graph, check, failures_of
+from attention_case import Case, Graph, Score, check, failures_of
 from compiled_kernels import Refusal, attn_opt
 
 prefill = Case(150, 270, heads=1, dim=32, mask="b:140,0,3", lengths=(261,))
@@ -16,8 +16,23 @@ SCHEDULES = [
     "occupancy=16",  # so few registers that it spills
     "occupancy=1,tile=128,step=64,skew=1",
     "waves=8,stages=1,direct=1",
+    "stack=2,waves=2",
+    "stack=2,matrix=16,stages=2,skew=1",
 ]
 check(*((f"--schedule={schedule}", [[prefill, decode]]) for schedule in SCHEDULES))
+
+# With two rows to a lane, each has its own bounds, head, sink, score function and holes.
+ALIBI = Score(
+    "%far = attn.index %i + %h - %j\n%wide = attn.cast %far : f32\n%slope = attn.mul %wide, 0.01\n"
+    "%logit = attn.sub %score, %slope",
+    lambda s, b, h, i, j: s - 0.01 * (i + h - j),
+)
+STACKED = [
+    prefill.but(heads=3, sinks=True, score=ALIBI),
+    prefill.but(element="f32", mask="t:9,4"),
+    prefill.but(lengths=(), query_starts=(3, 70, 141), key_starts=(0, 200, 260), element="bf16"),
+]
+check(("--schedule=stack=2", STACKED * 3))
 
 # LLVM 22 compiles this wrongly when it may use more than 256 registers.
 roomy = Case(
@@ -28,12 +43,22 @@ assert failures_of([roomy], "gfx1250", [flag]) == []
 
 text = "func.func @f" + Graph(prefill).text
 assert b"waves=2,tile=128" in attn_opt(text, "--explain", "--schedule=tile=128,waves=2")
-wide = "func.func @f" + Graph(prefill.but(dim=256)).text
+
+# What does not fit in LDS shrinks: first the tile, then the stages, then the skew.
+wide, greedy = prefill.but(dim=256), "--schedule=tile=128,step=128,stages=2,skew=1"
+assert b"tile=32,step=32,stages=2" in attn_opt(
+    "func.func @f" + Graph(wide).text, "--explain", greedy
+)
+wider = wide.but(element="f32")
+assert b"tile=32,step=32,stages=1" in attn_opt(
+    "func.func @f" + Graph(wider).text, "--explain", greedy
+)
+check((greedy, [wide, wider]))
+
 for graph, schedule, message in [
     (text, "waves=3", "waves must be a power of two from 1 to 16"),
     (text, "waves=", "waves must be"),
     (text, "tiles=32", "expected NAME=NUMBER"),
-    (wide, "tile=128,stages=2", "needs 262144 bytes of LDS, and gfx942 has 65536"),
 ]:
     try:
         attn_opt(graph, "--emit=plan", f"--schedule={schedule}")

@@ -193,8 +193,8 @@ static Range enter_range(KeyLoop *loop, Range keys) {
   bool is_aligned =
       alignment == 1 || (visible->count == 1 && visible->begin[0]->multiple_of % alignment == 0);
   const Schedule *schedule = loop->schedule;
-  loop->copies_tiles = schedule->direct && schedule->stages == 2 && is_aligned &&
-                       tile_can_be_copied(&loop->keys) && tile_can_be_copied(&loop->values);
+  loop->copies_tiles = schedule->direct && is_aligned && tile_can_be_copied(&loop->keys) &&
+                       tile_can_be_copied(&loop->values);
   loop->start = is_aligned ? keys.begin : both(k, keys.begin, int32(k, -alignment));
   loop->tokens.begin = add(k, loop->block->first_key, keys.begin);
   loop->tokens.end = add(k, loop->block->first_key, keys.end);
