@@ -95,7 +95,9 @@ def check_draw(graph, before, after, code_object):
         unseen = ~visible.any(axis=1)[:, None, :, None]
         arrays |= {name: np.where(unseen, np.nan, arrays[name]) for name in "kv"}
         inputs = Inputs(elements, list(arrays.values()))
-    check_result(graph, before.interpret(inputs, as_reference=True)[0], want, is_undefined)
+    # The reference cannot tell that NaN from a dirty key's, and lets a later fill hide it.
+    reference = np.where(is_undefined, 0, before.interpret(inputs, as_reference=True)[0])
+    check_result(graph, reference, want, is_undefined)
     check_result(graph, after.interpret(inputs)[0], want, is_undefined)
     if code_object:
         check_result(graph, run_kernel(graph, inputs, code_object), want, is_undefined)
