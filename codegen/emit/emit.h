@@ -27,6 +27,8 @@ typedef struct Kernel {
   Val thread, lane, workgroup; // their numbers, as i32
 } Kernel;
 
+#define KERNEL_INVARIANT(k, condition) INVARIANT((k)->program->function->module->context, condition)
+
 // Starts the launch's function.
 void kernel_begin(Kernel *k, const Launch *launch);
 Val kernel_size(Kernel *k, int number);

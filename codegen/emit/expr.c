@@ -38,7 +38,10 @@ static Val emit_as(Kernel *k, const Indices *at, const Expr *e, LLVMTypeRef type
   switch (e->kind) {
   case EXPR_CONSTANT: return int_like(LLVMConstNull(type), e->number);
   case EXPR_SIZE: value = kernel_size(k, (int)e->number); break;
-  case EXPR_INDEX: value = at->of[e->number]; break;
+  case EXPR_INDEX:
+    KERNEL_INVARIANT(k, e->number < INDEX_COUNT && at->of[e->number]);
+    value = at->of[e->number];
+    break;
   case EXPR_LOAD: value = load_element(k, at, k->program->storage[e->tensor->id], x); break;
   case EXPR_SUM: value = emit_sum(k, at, e, narrowest); break;
   case EXPR_PRODUCT:

@@ -3,9 +3,10 @@
 
 #include <string.h>
 
-enum { MAX_CALL_ARGUMENTS = 8 };
+enum { MAX_CALL_ARGUMENTS = 16 };
 
 Val call(Kernel *k, const char *intrinsic, LLVMTypeRef result, Val *arguments, int count) {
+  KERNEL_INVARIANT(k, count <= MAX_CALL_ARGUMENTS);
   LLVMTypeRef types[MAX_CALL_ARGUMENTS];
   for (int n = 0; n < count; n++)
     types[n] = LLVMTypeOf(arguments[n]);

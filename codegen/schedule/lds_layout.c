@@ -1,6 +1,6 @@
 #include "codegen/schedule/lds_layout.h"
 
-enum { MAX_LANES = 64, MAX_ACCESSES = 4 };
+enum { MAX_LANES = 64 };
 
 int lds_swizzle(const LdsLayout *layout, int row) {
   int mask = 0;
@@ -55,16 +55,17 @@ static int layout_cost(const LdsLayout *layout, const Pattern *patterns, const L
   return cost;
 }
 
-LdsLayout lds_layout(const Target *target, int columns, int element_bytes,
-                     const LdsAccess *accesses, int count) {
+LdsLayout lds_layout(const Target *target, int columns, int element_bytes, LdsAccess read,
+                     const LdsAccess *write) {
+  const LdsAccess accesses[] = {read, write ? *write : read};
+  int count = write ? 2 : 1;
   LdsLayout best = {.element_bytes = element_bytes, .pitch = columns * element_bytes};
   int aligned = best.pitch & -best.pitch, banks = target->banks->read_bytes;
   // Narrow writes to short rows would all fall in one part of the banks, unless rows can trade
   // places.
   bool rows_trade = aligned == best.pitch && accesses[count - 1].bytes < CHUNK_BYTES;
   best.span = (aligned < banks && !rows_trade ? aligned : banks) / CHUNK_BYTES;
-  Pattern patterns[MAX_ACCESSES];
-  count = count < MAX_ACCESSES ? count : MAX_ACCESSES;
+  Pattern patterns[COUNT_OF(accesses)];
   for (int n = 0; n < count; n++)
     trace(target, &best, accesses[n], &patterns[n]);
   // Steepest descent, one mask at a time.

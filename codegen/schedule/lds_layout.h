@@ -21,9 +21,9 @@ typedef struct LdsAccess {
   bool is_write;
 } LdsAccess;
 
-// Finds the masks that give these accesses the fewest bank conflicts. The write comes last.
-LdsLayout lds_layout(const Target *target, int columns, int element_bytes,
-                     const LdsAccess *accesses, int count);
+// Finds the masks that give these accesses the fewest bank conflicts. The write may be NULL.
+LdsLayout lds_layout(const Target *target, int columns, int element_bytes, LdsAccess read,
+                     const LdsAccess *write);
 int lds_swizzle(const LdsLayout *layout, int row);
 
 #endif

@@ -72,6 +72,8 @@ void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, Val *
   }
   int step = f->matrix->depth * f->element_bytes / 4;
   int round = step > CHUNK_WORDS ? step : CHUNK_WORDS;
+  KERNEL_INVARIANT(t->k,
+                   round <= MAX_OPERAND_WORDS && step * f->matrix->lane_rows <= MAX_OPERAND_WORDS);
   for (int first = 0; first < words; first += round)
     for (int block = 0; block < blocks; block++) {
       Val read[MAX_OPERAND_WORDS] = {0};

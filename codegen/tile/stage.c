@@ -111,10 +111,9 @@ Tile tile_create(const Tiling *t, HeadSlice slice, Contraction contraction, int 
   }
   tile.passes = (subtile_count(&tile) + t->threads - 1) / t->threads;
   tile.buffer_stride = buffer_stride(&tile);
-  const LdsAccess accesses[] = {tile_read_access(&tile, 0, 0, 0),
-                                write_access(&tile, locate_subtile(&tile, 0), 0)};
+  const LdsAccess write = write_access(&tile, locate_subtile(&tile, 0), 0);
   tile.layout = lds_layout(k->target, tile.is_transposed ? tile.tokens : tile.columns,
-                           f->element_bytes, accesses, COUNT_OF(accesses));
+                           f->element_bytes, tile_read_access(&tile, 0, 0, 0), &write);
   return tile;
 }
 

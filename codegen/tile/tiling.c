@@ -1,6 +1,7 @@
 #include "codegen/tile/tiling.h"
 
 Tiling tiling_create(Kernel *k, Fragments fragments, int threads) {
+  KERNEL_INVARIANT(k, fragments.rows <= MAX_LANE_ROWS);
   Fragments outputs = fragments;
   // A transposing read takes adjacent rows of the instruction from adjacent columns, so the results
   // stay in the instruction's own order.

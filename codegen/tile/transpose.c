@@ -19,9 +19,10 @@ Tile transposer_create(const Tiling *t, int tokens, int columns) {
                .tokens = tokens,
                .columns = columns,
                .is_transposed = !target->transposing_read_bytes};
-  const LdsAccess accesses[] = {tile_read_access(&tile, 0, 0, 0), write_access(&tile, 0, 0)};
-  tile.layout = lds_layout(target, tile.is_transposed ? tokens : columns,
-                           t->fragments.element_bytes, accesses, tile.is_transposed ? 1 : 2);
+  const LdsAccess write = write_access(&tile, 0, 0);
+  tile.layout =
+      lds_layout(target, tile.is_transposed ? tokens : columns, t->fragments.element_bytes,
+                 tile_read_access(&tile, 0, 0, 0), tile.is_transposed ? NULL : &write);
   return tile;
 }
 

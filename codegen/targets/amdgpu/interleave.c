@@ -61,7 +61,9 @@ static Kind kind_of(Val instruction) {
                : KIND_PLAIN;
   if (calls(instruction, "llvm.amdgcn.ds.read"))
     return KIND_READ;
-  bool has_effect = LLVMIsAStoreInst(instruction) || LLVMIsAAtomicRMWInst(instruction) ||
+  // An intrinsic without a result is there for its effect, even one that is not listed here.
+  bool has_effect = LLVMGetTypeKind(LLVMTypeOf(instruction)) == LLVMVoidTypeKind ||
+                    LLVMIsAAtomicRMWInst(instruction) ||
                     calls(instruction, "llvm.amdgcn.raw.ptr.buffer");
   return has_effect ? KIND_EFFECT : KIND_PLAIN;
 }
