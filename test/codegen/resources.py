@@ -5,6 +5,7 @@ import re
 import subprocess
 
 from attention_case import Case, compile_cases, deal
+from compiled_kernels import TARGETS
 
 prefill = Case(264, 264, heads=1, mask="t")
 decode = Case(1, 520, heads=4, lengths=(520,))
@@ -25,8 +26,9 @@ others = [
     )
 ]
 faults = []
-for target, own in deal(others):
-    program, graphs = compile_cases(usual + own, target, timing=True)
+shares = dict(deal(others))
+for target in TARGETS:
+    program, graphs = compile_cases(usual + shares.get(target, []), target, timing=True)
     notes = subprocess.run(
         ["llvm-readelf", "--notes", "-"], input=program.image, capture_output=True, check=True
     ).stdout.decode()

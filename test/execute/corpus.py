@@ -49,7 +49,7 @@ for case in cases:
         found = sorted(attention["masks"]), ["clip" in n for n in attention.get("seq_lens", [])]
         assert found == CLASSIFICATION[case.name], f"{case.name}: {attention}"
 
-for target, own in deal(cases, 1):
+for target, own in deal(cases, lambda folder: folder.name):
     program = Program("".join((case / "graph.mlir").read_text() for case in own), target)
     for case in own:
         results = program.run(case.name, *arrays(case, "in"))
@@ -58,7 +58,7 @@ for target, own in deal(cases, 1):
 
 files = sorted(path for path in corpus.glob("rocmlir/*.mlir") if "paged" not in path.name)
 assert files
-for target, own in deal(files):
+for target, own in deal(files, lambda path: path.name):
     for path in own:
         check_fusion(path.read_text())
         # This one rounds scores to integers, so the least error may change its result.

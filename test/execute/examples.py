@@ -92,7 +92,7 @@ EXAMPLES = {
     "paged-decode": (paged_decode, ["kv_cache"]),
     "packed-prefill": (packed_prefill, ["causal"]),
 }
-for target, names in deal(list(EXAMPLES), 1):
+for target, names in deal(EXAMPLES):
     for example in names:
         text, (runs, masks) = Path(sys.argv[1], f"{example}.ir").read_text(), EXAMPLES[example]
         ((name, plan),) = plans(text).items()

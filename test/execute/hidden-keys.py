@@ -77,7 +77,7 @@ GRADIENTS = [
 ]
 for case, slope in GRADIENTS:
     check_gradients(case, "--device=ref", f"--device={DEVICE} --arch=gfx942", slope=slope)
-for target, own in deal(GRADIENTS, 1):
+for target, own in deal(GRADIENTS, lambda pair: repr(pair[0])):
     for case, slope in own:
         check_gradients(case, f"--device={DEVICE} --arch={target} --deterministic", slope=slope)
 

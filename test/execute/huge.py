@@ -73,7 +73,7 @@ CASES = [
     far_tokens(2**26, True),
 ]
 # Its 32-bit offsets are signed, so gfx1250 always takes the cache of just 4 GiB.
-for target, cases in [*deal(CASES, 1), ("gfx1250", [CASES[4]])]:
+for target, cases in [*deal(CASES, lambda case: case[0]), ("gfx1250", [CASES[4]])]:
     for arguments, lines, options, inputs, strides, k, v in cases:
         text = f"""func.func @f(%q: tensor<1x2x1x64xf16>, {arguments}) {{
           {lines}

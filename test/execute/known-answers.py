@@ -102,7 +102,7 @@ CASES = {
     ),
 }  # fmt: skip
 
-for target, names in deal(list(CASES)):
+for target, names in deal(CASES):
     for flags in {CASES[name].flags for name in names}:
         cases = {name: CASES[name] for name in names if CASES[name].flags == flags}
         program = Program("".join(c.text(name) for name, c in cases.items()), target, flags.split())

@@ -46,7 +46,7 @@ def packed_qkv(element):
     }}"""
 
 
-for target, elements in deal(["f16", "f32"], 3):
+for target, elements in deal(["f16", "f32"]):
     for element in elements:
         qkv = normal(np.random.default_rng(0), element, 2, 70, 288)
         q, k, v = qkv.reshape(2, 70, 3, 3, 32).transpose(3, 0, 2, 1, 4)

@@ -61,7 +61,7 @@ check(
 
 # Starts in no order mean nothing, but the emulator would report an access outside a buffer.
 random = np.random.default_rng(0)
-for target, cases in deal([packed(*mix) for mix in MIXES[:2]], 6):
+for target, cases in deal([packed(*mix) for mix in MIXES[:2]]):
     program, graphs = compile_cases(
         [case.but(dirty=False) for case in cases], target, skipped_checks=CHECK_ORDER
     )

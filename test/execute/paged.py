@@ -43,7 +43,7 @@ for layouts in (FLASH_ATTENTION, VLLM):
     assert len(plan["launches"]) == 1 and plan["workspace_bytes"] == 0, "the cache is copied"
 
 # An entry outside the cache stands for its first or last page.
-for target, layouts in deal([FLASH_ATTENTION, VLLM, HEADS_FIRST], 1):
+for target, layouts in deal([FLASH_ATTENTION, VLLM, HEADS_FIRST]):
     hostile = [dynamic[3].but(page=16, layouts=layout, dirty=False) for layout in layouts]
     program, graphs = compile_cases(hostile, target)
     for graph in graphs:

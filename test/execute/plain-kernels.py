@@ -133,7 +133,7 @@ FAMILIES = [(floats, element) for element in TOLERANCE]
 FAMILIES += [(integers, element) for element in INTEGER_BITS] + [(truths, "i1")]
 FAMILIES += [(tensors, element) for element in [*TOLERANCE, *INTEGER_BITS]]
 failures = []
-for target, families in deal(FAMILIES):
+for target, families in deal(FAMILIES, lambda pair: f"{pair[0].__name__} {pair[1]}"):
     for family, element in families:
         inputs, ops = family(element)
         arguments = ", ".join(f"%{n}: {tensor(e, *x.shape)}" for n, (e, x) in inputs.items())

@@ -86,7 +86,7 @@ for name, plan in plans("".join(build(name)[1] for name in GRAPHS)).items():
     assert sorted(lengths) == sorted(want), (name, attention)
 
 random = np.random.default_rng(0)
-for target, names in deal(list(GRAPHS), 1):
+for target, names in deal(GRAPHS):
     program = Program("".join(build(name)[1] for name in names), target, counts=True)
     for name in names:
         hidden, _ = build(name)

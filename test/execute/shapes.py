@@ -1,7 +1,7 @@
 # RUN: %python %s
 """Element types, head dims, grouped heads, and lengths around the edges of tiles."""
 
-from attention_case import Case, check
+from attention_case import Case, check, deal_in_turn
 
 # Eight in a row, so that every target has each type in prefill and in decode.
 prefill = [
@@ -46,4 +46,4 @@ decode = [
         ],
     )
 ]
-check(prefill + decode)
+check(prefill + decode, dealer=deal_in_turn)

@@ -1,7 +1,9 @@
 """Describes an attention once, and from that writes its graph, its inputs and NumPy's answer."""
 
+import hashlib
 import math
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 
@@ -91,7 +93,8 @@ class Case:
 
     def __repr__(self):
         pairs = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
-        return f"Case({', '.join(f'{n}={v!r}' for n, v, default in pairs if v != default)})"
+        changes = {n: getattr(v, "__qualname__", v) for n, v, default in pairs if v != default}
+        return f"Case({', '.join(f'{name}={value!r}' for name, value in changes.items())})"
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -281,24 +284,43 @@ def failures_of(cases, target, flags=()):
     return failures
 
 
-def deal(items, first=0):
-    """Shares the items out among the targets. In a long run, each target takes them all."""
-    for number, target in enumerate(TARGETS):
-        start = (number - first) % len(TARGETS)
-        own = items if os.environ.get("ATTN_TEST_LONG") else items[start :: len(TARGETS)]
+def share_out(items, numbers):
+    """Pairs of a target and its items. In a long run, each target takes them all."""
+    is_long = os.environ.get("ATTN_TEST_LONG")
+    for place, target in enumerate(TARGETS):
+        own = [item for item, n in zip(items, numbers) if is_long or n % len(TARGETS) == place]
         if own:
             yield target, own
 
 
-def check(*batches):
+def deal(items, name=repr):
+    """Gives each item to a target by its name alone, so that adding one moves no other.
+
+    Where a name comes again, the item goes to the next target."""
+    numbers, earlier = [], Counter()
+    for text in map(name, items):
+        assert " at 0x" not in text, f"this name differs from run to run: {text}"
+        numbers.append(
+            int.from_bytes(hashlib.sha256(text.encode()).digest(), "big") + earlier[text]
+        )
+        earlier[text] += 1
+    return share_out(items, numbers)
+
+
+def deal_in_turn(items, name=None):
+    """For a table that is laid out to give every target one of each kind."""
+    return share_out(items, range(len(items)))
+
+
+def check(*batches, dealer=deal):
     """A batch is a list of cases, or (flags, list). A list among the cases stays on one target."""
-    failures, dealt, count = [], 0, 0
+    failures, count = [], 0
     for batch in batches:
         flags, items = batch if isinstance(batch, tuple) else ("", batch)
-        for target, own in deal(items, dealt):
-            cases = [case for item in own for case in (item if isinstance(item, list) else [item])]
+        groups = [item if isinstance(item, list) else [item] for item in items]
+        for target, own in dealer(groups, lambda group, flags=flags: f"{flags} {group[0]}"):
+            cases = [case for group in own for case in group]
             failures += failures_of(cases, target, flags.split())
             count += len(cases)
-        dealt += len(items)
     print(*failures, f"{count - len(failures)} of {count} cases are right", sep="\n")
     assert count and not failures
