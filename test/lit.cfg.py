@@ -6,6 +6,9 @@ import subprocess
 import lit.formats
 
 source = config.attn_source_dir
+config.python = lit_config.params.get("python", config.python)
+device, targets = lit_config.params.get("device", "emu"), lit_config.params.get("targets", "")
+
 config.name = "attn"
 config.test_format = lit.formats.ShTest(execute_external=True)
 config.suffixes = [".ir", ".mlir", ".test", ".s", ".py"]
@@ -42,6 +45,9 @@ def path_has(program):
 features = {
     "corpus": os.path.isdir(corpus),
     "long": lit_config.params.get("long"),
+    "emulator": device == "emu",
+    "large-memory": device == "emu" or lit_config.params.get("large-memory"),
+    "llvm-tools": path_has("FileCheck") and path_has("ld.lld"),
     "sanitizers": config.sanitizers,
     "shared-llvm": config.shared_llvm,
     "triton": python_has("triton"),
@@ -56,13 +62,19 @@ features = {
 }
 config.available_features.update(name for name, present in features.items() if present)
 
-# On a GPU, "auto" still emulates the code that is compiled for other targets.
-device = {"emu": "emu", "hip": "auto"}[lit_config.params.get("device", "emu")]
+# support/under_test.py reads these.
 config.environment["ATTN_TEST_DEVICE"] = device
+config.environment["ATTN_TEST_TARGETS"] = targets
 config.environment["ATTN_TEST_LONG"] = "1" if features["long"] else ""
 
+# The other folders run nothing on the device under test.
+FOLDERS_FOR_A_GPU = ["backward", "codegen", "execute", "export", "property"]
+if device != "emu":
+    config.excludes += set(os.listdir(config.test_source_root)) - set(FOLDERS_FOR_A_GPU)
+
+main_target = f" --arch={targets.split(',')[0]}" if targets else ""
 config.substitutions += [
-    ("%attn-run", f"attn-run --device={device}"),
+    ("%attn-run", f"attn-run --device={device}{main_target}"),
     ("%python", config.python),
     ("%cc", config.cc),
     ("%{source}", source),

@@ -1,10 +1,11 @@
-# RUN: %python %s %t
+# RUN: %python %s
 """Elementwise ops and casts, at the edges of each type."""
 
 import math
 
 import numpy as np
-from interpret import ELEMENTS, check, normal, random
+from elements import ELEMENT_OF_DTYPE
+from interpret import check, normal, random
 
 for dtype in np.float32, np.float64:
     x = np.array([*normal(8) * 3, 0, -0.0, 0.5, 1.5, 2.5, -2.5, np.inf, -np.inf, np.nan], dtype)
@@ -57,7 +58,7 @@ for dtype in np.int8, np.int16, np.int32, np.int64:
             for op, f in INTEGER_OPS.items()
         ]
         + [(f"{name} %x, %y", f(x, y)) for name, f in comparisons.items()]
-        + [(f"cast %x : {name}", x.astype(target)) for target, name in ELEMENTS.items()],
+        + [(f"cast %x : {name}", x.astype(target)) for target, name in ELEMENT_OF_DTYPE.items()],
         tolerance=0,
     )
 

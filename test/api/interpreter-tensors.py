@@ -1,8 +1,9 @@
-# RUN: %python %s %t
+# RUN: %python %s
 """Views, reductions, products and maps, with static, run-time and empty shapes."""
 
 import numpy as np
-from interpret import attend, check, normal, random
+from attention_case import softmax_times
+from interpret import check, normal, random
 
 x, w = normal(2, 3, 4), normal(5, 1, 4, 2)
 n = random.integers(-128, 128, (3, 3)).astype(np.int8)
@@ -138,8 +139,8 @@ check(
 # Starts are clamped, and a row outside every sequence sees nothing.
 q, k = normal(1, 2, 6, 4), normal(1, 1, 5, 4)
 want = np.zeros_like(q)
-want[:, :, 1:3] = attend(q[:, :, 1:3] @ k[0, 0, :2].T / 2, k[:, :, :2])[0]
-want[:, :, 3:5] = attend(q[:, :, 3:5] @ k[0, 0, 2:].T / 2, k[:, :, 2:])[0]
+want[:, :, 1:3] = softmax_times(q[:, :, 1:3] @ k[0, 0, :2].T / 2, k[:, :, :2])[0]
+want[:, :, 3:5] = softmax_times(q[:, :, 3:5] @ k[0, 0, 2:].T / 2, k[:, :, 2:])[0]
 check(
     {
         "q": q,

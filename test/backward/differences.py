@@ -1,21 +1,23 @@
 # RUN: %python %s %S/graphs.ir
-"""The interpreter's gradients agree with central differences of its forward pass."""
+"""The gradients of the interpreter and of the kernels agree with central differences of the
+interpreter's forward pass."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from attn_library import Inputs, Module
-from gradient_cases import CASES, differentiated, graph_of, inputs_of, run
+from gradient_cases import GRAPHS
+from programs import REFERENCE, run
+from under_test import MAIN_TARGET
 
 STEP = 2**-7
 random = np.random.default_rng(2)
 
 
-def check(name, graph, arrays, variables, *flags):
+def check(name, graph, arrays, variables, flags=("--backward",)):
     """`variables` lists, for each result of the backward pass, the input that it belongs to."""
-    results = run(graph, arrays, len(variables), "--device=ref", "--backward", *flags)
+    results = {target: run(graph, arrays, target, flags) for target in (REFERENCE, MAIN_TARGET)}
     forward = Module(graph).functions()[0]
 
     def loss(variable, change):
@@ -24,19 +26,20 @@ def check(name, graph, arrays, variables, *flags):
         return np.sum(forward.interpret(inputs)[0].astype(np.float64) * arrays[-1])
 
     for variable in set(variables):
-        gradient = sum(r for r, v in zip(results, variables, strict=True) if v == variable)
-        direction = random.choice([-1, 1], gradient.shape).astype(np.float32)
+        direction = random.choice([-1, 1], arrays[variable].shape).astype(np.float32)
         want = (loss(variable, STEP * direction) - loss(variable, -STEP * direction)) / (2 * STEP)
-        got, size = np.sum(gradient * direction), np.linalg.norm(gradient)
-        assert abs(got - want) < 0.02 * size, f"{name}, input {variable}: {got}, not {want}"
+        for target, own in results.items():
+            gradient = sum(r for r, v in zip(own, variables, strict=True) if v == variable)
+            assert gradient.shape == direction.shape, f"{name} on {target}, input {variable}"
+            got, size = np.sum(gradient * direction), np.linalg.norm(gradient)
+            what = f"{name} on {target}, input {variable}: {got}, not {want}"
+            assert abs(got - want) < 0.02 * size, what
 
 
-for name, original in CASES.items():
-    case = replace(original, type="f32", dim=16, value_dim=8)
-    inputs = inputs_of(case)
-    variables = [list(inputs).index(variable) for variable in differentiated(case)]
-    arrays = [value for _, value in inputs.values()]
-    check(name, graph_of(case, inputs), arrays, variables, *["--dbias"] * bool(case.bias))
+for name, original in GRAPHS.items():
+    graph = original.but(element="f32", dim=16, value_dim=8)
+    variables = [list(graph.named_inputs).index(variable) for variable in graph.differentiated]
+    check(name, graph.source, graph.backward_inputs, variables, graph.backward_flags)
 
 SHAPES = {
     "unfused": [(2, 40, 256), (2, 50, 2, 64), (2, 50, 2, 64), (2, 40, 256)],

@@ -1,30 +1,36 @@
-# RUN: %python %s %if long %{ all %}
-"""The kernels agree with the interpreter. The cases take turns on the targets, or with `all` each
-runs on every one."""
-
-import sys
+# RUN: %python %s
+"""The kernels agree with the interpreter, as closely as attn-run's --check asks."""
 
 import numpy as np
-from gradient_cases import CASES, DEVICE, gradients
+from gradient_cases import GRAPHS
+from programs import attn_run
+from under_test import IS_LONG, MAIN_TARGET, deal, targets_for
 
-WAYS = [
-    ["--arch=gfx942"],
-    ["--arch=gfx950"],
-    ["--arch=gfx1100"],
-    ["--arch=gfx1201"],
-    ["--arch=gfx942", "--deterministic"],
-    ["--arch=gfx90a"],
-    ["--arch=gfx1250"],
-    ["--arch=gfx1151"],
-    ["--arch=gfx950", "--deterministic"],
-    ["--arch=gfx1200"],
-]
-ALSO_WITH_ATOMICS = {"dirty_cache", "group", "dropout", "window"}
+DETERMINISTIC = ["sink_tokens", "f32", "shared_bias", "dropout"]
+ALSO_ON_THE_MAIN_TARGET = ["dirty_cache", "group", "dropout", "window"]
 
-for number, (name, case) in enumerate(CASES.items()):
-    ways = [WAYS[number % len(WAYS)]] + [WAYS[0]] * (name in ALSO_WITH_ATOMICS)
-    for flags in WAYS if "all" in sys.argv else ways:
-        print(name, *flags, flush=True)
-        for result in gradients(case, f"--device={DEVICE}", "--check", *flags):
-            assert np.isfinite(result).all()
-            assert np.any(result)
+
+def check(name, target, *flags):
+    print(name, target, *flags, flush=True)
+    graph = GRAPHS[name]
+    for result in attn_run(
+        graph.source,
+        "--check",
+        *graph.backward_flags,
+        *flags,
+        target=target,
+        inputs=graph.backward_inputs,
+        result_count=len(graph.differentiated),
+    ):
+        assert np.isfinite(result).all()
+        assert np.any(result)
+
+
+for target, names in deal(GRAPHS):
+    for name in names:
+        check(name, target)
+        if name in ALSO_ON_THE_MAIN_TARGET and target != MAIN_TARGET and not IS_LONG:
+            check(name, MAIN_TARGET)
+for name in GRAPHS if IS_LONG else DETERMINISTIC:
+    for target in targets_for(name):
+        check(name, target, "--deterministic")

@@ -5,6 +5,8 @@ import itertools
 import json
 import subprocess
 
+from under_test import CODE_FORMAT, MAIN_TARGET
+
 
 def attn_opt(*flags, text=None):
     return subprocess.run(
@@ -14,11 +16,11 @@ def attn_opt(*flags, text=None):
 
 def check(name, *kinds):
     """Returns the variant in the first of these forms."""
-    variant = f"--variant={name}"
-    wanted = [attn_opt(variant, f"--emit={kind}") for kind in kinds]
+    variant, arch = f"--variant={name}", f"--arch={MAIN_TARGET}"
+    wanted = [attn_opt(variant, arch, f"--emit={kind}") for kind in kinds]
     for text in {attn_opt(variant), attn_opt(variant, "--pass-pipeline=")}:
         for kind, want in zip(kinds, wanted, strict=True):
-            assert attn_opt("-", f"--emit={kind}", text=text) == want, (name, kind)
+            assert attn_opt("-", arch, f"--emit={kind}", text=text) == want, (name, kind)
     return wanted[0]
 
 
@@ -26,7 +28,7 @@ STAGES = ["ograd_dot_o", "dqdkdv", "convert_dq"]
 FEATURES = ["batch_swa_ebias_dbias_nopad", "group_cmask_det_dropout_alibi"]
 usual = [f"fmha_bwd_{s}_fp16_d16_batch{det}" for s in STAGES for det in ("", "_det")]
 for name in usual + [f"fmha_bwd_{s}_bf16_d8_{f}" for s, f in itertools.product(STAGES, FEATURES)]:
-    check(name, "hsaco")
+    check(name, CODE_FORMAT)
 for name in attn_opt("--list-variants").decode().split():
     (function,) = json.loads(check(name, "plan"))["functions"]
     assert len(function["launches"]) == 1, name

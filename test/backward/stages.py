@@ -1,4 +1,5 @@
-# RUN: %python %s %{build}/lib/libattn-emu.so
+# REQUIRES: emulator
+# RUN: %python %s
 """A host runs the three stages of a variant from their plans, around one workspace."""
 
 import ctypes as c
@@ -6,37 +7,21 @@ import functools
 import json
 import struct
 import subprocess
-import sys
 
 import numpy as np
-from attn_library import from_storage, to_storage
-from attn_library import struct as structure
-from gradient_cases import Case, gradients, graph_of, inputs_of, run
+from c_api import EmuLaunch, Pointer, call, sized
+from elements import from_storage, to_storage
+from gradient_cases import GradientGraph
+from programs import REFERENCE, attn_run, run
 from tolerances import TOLERANCE
 
-Pointer = type("Pointer", (c.c_void_p,), {})  # a subclass comes back whole, and not as an int
-emu = c.CDLL(sys.argv[1])
-for function in ("create", "alloc", "load", "find_kernel"):
-    getattr(emu, f"attn_emu_{function}").restype = Pointer
-emu.attn_emu_error.restype = c.c_char_p
-emu.attn_emu_launch.restype = c.c_bool
-Launch = structure(
-    size=c.c_size_t,
-    grid=c.c_uint32 * 3,
-    block=c.c_uint32 * 3,
-    lds=c.c_uint32,
-    kernarg=c.c_char_p,
-    kernarg_bytes=c.c_size_t,
-    only=c.POINTER(c.c_uint64),
-    only_count=c.c_size_t,
-)
-device = emu.attn_emu_create(None)
+device = call("emu_create", Pointer, None)
 
 
 def allocate(dtype, shape):
     """Only the pages that are touched take memory."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    address = emu.attn_emu_alloc(device, c.c_size_t(size)).value
+    address = call("emu_alloc", Pointer, device, size).value
     return np.frombuffer((c.c_char * size).from_address(address), dtype).reshape(shape)
 
 
@@ -82,19 +67,13 @@ class Stage:
             )
         grid = self.value(launch["grid"][0])
         only = (c.c_uint64 * last)(*range(grid - last, grid)) if last else None
-        how = Launch(
-            c.sizeof(Launch),
-            (grid, 1, 1),
-            tuple(launch["block"]),
-            0,
-            packed,
-            len(packed),
-            only,
-            last,
-        )
-        module = emu.attn_emu_load(device, self.image, c.c_size_t(len(self.image)))
-        kernel = emu.attn_emu_find_kernel(module, launch["kernel"].encode())
-        assert emu.attn_emu_launch(device, kernel, c.byref(how)), emu.attn_emu_error(device)
+        how = sized(EmuLaunch, grid=(grid, 1, 1), block=tuple(launch["block"]))
+        how.kernarg, how.kernarg_bytes = packed, len(packed)
+        how.only_workgroups, how.only_workgroup_count = only, last
+        module = call("emu_load", Pointer, device, self.image, len(self.image))
+        kernel = call("emu_find_kernel", Pointer, module, launch["kernel"].encode())
+        has_run = call("emu_launch", c.c_bool, device, kernel, c.byref(how))
+        assert has_run, call("emu_error", c.c_char_p, device)
 
 
 def stages_of(variant, arch, inputs):
@@ -104,67 +83,69 @@ def stages_of(variant, arch, inputs):
     ]
 
 
-def arguments_of(case, mask):
-    named = inputs_of(case)
-    graph = (
-        graph_of(case, named).replace("%o =", "%o, %lse =").replace("return %o", "return %o, %lse")
-    )
-    x = {name: value for name, (_, value) in named.items()}
-    o, lse = run(graph, list(x.values())[:-1], 2, "--device=ref")
-    arrays = [to_storage(case.type, t) for t in (x["q"], x["k"], x["v"], o, x["gradient"])]
+def arguments_of(graph, mask):
+    case, x = graph.case, graph.named_inputs
+    o, lse = run(graph.but(lse=True).source, graph.inputs, REFERENCE)
+    arrays = [to_storage(case.element, t) for t in (*graph.inputs[:3], o, graph.of_output)]
     arrays += [lse, np.float32(case.dim**-0.5)]
-    arrays += [x[name] for name in ("query_starts", "key_starts") if name in x]
+    arrays += [np.int32(x[name]) for name in ("query_starts", "key_starts") if name in x]
     arrays += [np.int32(number) for number in mask]
-    arrays += [x["bias"]] if case.bias else [x["slopes"][None]] if case.alibi else []
-    arrays += [np.float32(case.dropout), x["seed"]] if case.dropout else []
+    arrays += [to_storage(case.element, x["bias"])] if graph.bias else []
+    arrays += [np.float32(x["slopes"][None])] if graph.alibi else []
+    arrays += [np.float32(graph.dropout), x["seed"]] if graph.dropout else []
     return [np.asarray(array) for array in arrays]
 
 
-def compare(case, results):
-    tolerance = TOLERANCE["bf16" if case.type == "bf16" else "f16"]
-    for got, want in zip(results, gradients(case, "--device=ref"), strict=True):
-        np.testing.assert_allclose(from_storage(case.type, got), want, tolerance, tolerance)
+def compare(graph, results):
+    element = graph.case.element
+    wanted = run(graph.source, graph.backward_inputs, REFERENCE, graph.backward_flags)
+    for got, want in zip(results, wanted, strict=True):
+        np.testing.assert_allclose(from_storage(element, got), want, *[TOLERANCE[element]] * 2)
 
 
 def check(variant, arch, *runs):
-    """Each run is a case, and the run-time arguments of its mask."""
-    for case, mask in runs:
-        arrays = arguments_of(case, mask)
+    """Each run is a graph, and the run-time arguments of its mask."""
+    for graph, mask in runs:
+        arrays = arguments_of(graph, mask)
         inputs = [upload(array, tokens_first=n < 5) for n, array in enumerate(arrays)]
         outputs = [upload(array, tokens_first=True) for array in arrays[:3]]
-        outputs += [upload(arrays[-1])] if case.bias else []
+        outputs += [upload(arrays[-1])] if graph.bias else []
         stages = stages_of(variant, arch, inputs)
         workspace = upload(
             np.full(stages[0].value(stages[0].plan["workspace_bytes"]), 255, np.uint8)
         )
         for stage in stages:
             stage.launch(outputs, workspace)
-        compare(case, outputs)
+        compare(graph, outputs)
 
 
 check(
     "fp16_d64_batch_swa",
     "gfx942",
-    (Case(mask="b:30,4", batch=2), (2, 30, 4)),
-    (Case(mask="t"), (1, -1, 0)),
-    (Case(), (0, 5, 5)),
+    (GradientGraph(mask="b:30,4", batch=2), (2, 30, 4)),
+    (GradientGraph(mask="t"), (1, -1, 0)),
+    (GradientGraph(), (0, 5, 5)),
 )
 GROUP = {"queries": 60, "keys": 170, "query_starts": (0, 0, 41, 60), "key_starts": (0, 5, 150, 170)}
 check(
     "bf16_d40_group_cmask_br_det_dropout_alibi",
     "gfx950",
-    (Case(type="bf16", dim=40, mask="b", alibi=True, dropout=0.2, **GROUP), (2, -1, 0)),
+    (GradientGraph(element="bf16", dim=40, mask="b", alibi=True, dropout=0.2, **GROUP), (2, -1, 0)),
 )
-check("fp16_d64_batch_ebias_dbias_nopad", "gfx1201", (Case(bias=(1, 2), queries=128, keys=128), ()))
+check(
+    "fp16_d64_batch_ebias_dbias_nopad",
+    "gfx1201",
+    (GradientGraph(bias=(1, 2), queries=128, keys=128), ()),
+)
 
 
 def check_group_bias():
     """A packed bias has a row for each query, and counts keys from the sequence's first."""
     name = "fmha_bwd_dqdkdv_fp16_d64_group_ebias_dbias"
-    arrays = arguments_of(Case(**GROUP), ())
+    arrays = arguments_of(GradientGraph(**GROUP), ())
     bias = np.zeros((1, 2, 60, 150), np.float16)
     graph = emit(name, "gfx942", "ir").decode().replace(", stage = main", "")
-    dbias = run(graph, [*arrays, bias], 4, "--device=emu", "--check")[3]
+    dbias = attn_run(graph, "--check", target="gfx942", inputs=[*arrays, bias], result_count=4)[3]
     assert dbias[:, :, :41, :145].any(-2).all() and not dbias[:, :, :41, 145:].any()
     assert dbias[:, :, 41:, :20].any(-2).all() and not dbias[:, :, 41:, 20:].any()
     # Adding one number to a whole row of logits changes nothing.
@@ -176,8 +157,8 @@ check_group_bias()
 
 def check_far_workspace():
     """One head at the far end of an accumulator that passes 2^31 elements and 2^33 bytes."""
-    case = Case(heads=1, queries=64, keys=100, dim=128)
-    arrays = arguments_of(case, ())
+    graph = GradientGraph(heads=1, queries=64, keys=100, dim=128)
+    arrays = arguments_of(graph, ())
     inputs = [allocate(x.dtype, (5, 65536, *x.shape[2:])) for x in arrays[:6]] + [upload(arrays[6])]
     outputs = [allocate(x.dtype, x.shape) for x in inputs[:3]]
     for big, small in zip(inputs[:6], arrays, strict=False):
@@ -192,7 +173,7 @@ def check_far_workspace():
     sums[-1, -1] = np.nan
     for stage, last in zip(stages, (2, 1, 2), strict=True):
         stage.launch(outputs, workspace, last)
-    compare(case, [x[-1:, -1:] for x in outputs])
+    compare(graph, [x[-1:, -1:] for x in outputs])
     np.testing.assert_array_equal(sums[-1, -1].astype(np.float16), outputs[0][-1, -1])
 
 

@@ -1,10 +1,12 @@
+# REQUIRES: emulator
 # RUN: %python %s
 """gfx90a's matrix unit reads f16 subnormals as 0, yet its results must be as good as gfx942's."""
 
 import numpy as np
 from attention_case import Case, Graph, Score
-from case_gradients import run_graph, solve
-from compiled_kernels import normal, rounded
+from attention_gradients import solve
+from elements import normal, rounded
+from programs import run
 
 
 def relative_error(got, want):
@@ -14,7 +16,7 @@ def relative_error(got, want):
 def compare(graph, more_inputs, wanted, what, *flags):
     errors = {}
     for arch in ("gfx90a", "gfx942"):
-        results = run_graph(graph, more_inputs, len(wanted), f"--arch={arch}", *flags)
+        results = run(graph.source, graph.inputs + more_inputs, arch, flags)
         errors[arch] = np.array([*map(relative_error, results, wanted)])
     print(what, errors)
     assert (errors["gfx90a"] < 1.2 * errors["gfx942"] + 1e-6).all(), what
@@ -22,7 +24,7 @@ def compare(graph, more_inputs, wanted, what, *flags):
 
 def check_forward(case, *flags):
     graph = Graph(case)
-    compare(graph, [], graph.results, case, "--device=emu", *flags)
+    compare(graph, [], graph.results, case, *flags)
 
 
 def check_backward(case, size, *flags):
@@ -31,7 +33,7 @@ def check_backward(case, size, *flags):
     of_output = rounded("f16", normal(graph.random, "f32", *graph.results[0].shape) * size)
     wanted = solve(case, *graph.inputs[:3], of_output, lambda logits: 1)
     what = f"{case}, dO up to {np.max(size)}, {flags}"
-    compare(graph, [of_output], wanted, what, "--device=emu", "--backward", *flags)
+    compare(graph, [of_output], wanted, what, "--backward", *flags)
 
 
 def sink_at(key, bonus):

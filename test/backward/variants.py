@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from under_test import CODE_FORMAT, MAIN_TARGET
+
 
 def attn_opt(*flags, status=0):
     done = subprocess.run(["attn-opt", *flags], capture_output=True, check=False)
@@ -46,10 +48,8 @@ frozen = Path(sys.argv[1]).read_text().splitlines()
 assert set(frozen) == set(lines), "\n".join(sorted(set(frozen) ^ set(lines)))
 
 PREFIX = "--variant=fmha_bwd_dqdkdv_fp16_d64_batch"
-assert (
-    len({attn_opt(f"{PREFIX}_{mask}", "--emit=hsaco") for mask in ("cmask", "cmask_br", "swa")})
-    == 1
-)
+CODE = f"--emit={CODE_FORMAT}", f"--arch={MAIN_TARGET}"
+assert len({attn_opt(f"{PREFIX}_{mask}", *CODE) for mask in ("cmask", "cmask_br", "swa")}) == 1
 assert attn_opt(f"{PREFIX}_det_alibi") == attn_opt(f"{PREFIX}_alibi_det")
 
 for name, reason in {

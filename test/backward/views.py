@@ -3,6 +3,7 @@
 
 NumPy applies the same views to the positions of an input, and adds the gradient up at those."""
 
+import functools
 import math
 import random
 import subprocess
@@ -10,8 +11,10 @@ import sys
 
 import numpy as np
 from attention_case import softmax_times
-from compiled_kernels import assert_close, tensor
-from gradient_cases import DEVICE, run
+from elements import tensor
+from programs import REFERENCE, load
+from tolerances import assert_close
+from under_test import MAIN_TARGET
 
 DIM, QUERIES = 4, 6
 
@@ -32,12 +35,15 @@ def gradients_of(q, k, v, bias, of_output):
     return of_logits @ k, dk, dv, of_logits
 
 
-def compare(text, arrays, wanted, devices):
-    for device in devices:
-        flags = ["--backward", f"--device={device}"] + ["--dbias"] * (len(wanted) == 4)
-        results = run(text, [x.astype("f4") for x in arrays], len(wanted), *flags)
+load_once = functools.lru_cache(maxsize=2)(load)  # a bias's graph is run at several sizes
+
+
+def compare(text, arrays, wanted):
+    flags = ("--backward", "--dbias") if len(wanted) == 4 else ("--backward",)
+    for target in REFERENCE, MAIN_TARGET:
+        results = load_once(text, target, flags).run("f", *arrays)
         for got, want in zip(results, wanted, strict=True):
-            assert_close(got, want, 1e-3, f"{device}\n{text}\n")
+            assert_close(got, want, 1e-3, f"{target}\n{text}\n")
 
 
 def factors(rng, count, rank):
@@ -158,8 +164,7 @@ def check_chains(seed):
     gradient = graph.floats.normal(size=result.positions.shape)
     dq, dk, dv, _ = gradients_of(q * scale, k, v, 0, result.carry_back(gradient))
     wanted = [c.carry_back(d) for c, d in zip(chains, [dq * scale, dk, dv], strict=True)]
-    devices = ["ref", DEVICE] if seed % 5 == 0 else ["ref"]
-    compare(graph.text(result.name), [*graph.arguments.values(), gradient], wanted, devices)
+    compare(graph.text(result.name), [*graph.arguments.values(), gradient], wanted)
 
 
 def biased(indices):
@@ -174,7 +179,7 @@ func.func @f(%q: tensor<1x2x?x4xf32>, %k: tensor<1x2x?x4xf32>, %v: tensor<1x2x?x
 }}"""
 
 
-def check_bias(indices, index_at, shape, devices):
+def check_bias(indices, index_at, shape):
     """Nothing ties the bias's sizes to the attention's, so its indices may be clamped."""
     floats, keys = np.random.default_rng(0), 9
     q, k, v, gradient = (floats.normal(size=(1, 2, n, DIM)) for n in (QUERIES, keys, keys, QUERIES))
@@ -183,7 +188,7 @@ def check_bias(indices, index_at, shape, devices):
     positions = np.ravel_multi_index(index_at(h, i, j), shape, mode="clip")
     *wanted, of_logits = gradients_of(q, k, v, bias.ravel()[positions], gradient)
     wanted.append(add_up(of_logits, positions, shape))
-    compare(biased(indices), [q, k, v, bias, gradient], wanted, devices)
+    compare(biased(indices), [q, k, v, bias, gradient], wanted)
 
 
 def check_biases():
@@ -194,9 +199,8 @@ def check_biases():
         "%i + 1, 7 - %j": lambda h, i, j: (i + 1, 7 - j),
         "3, 2 * %j + %h": lambda h, i, j: (3, 2 * j + h),
     }.items():
-        for shape in (QUERIES, 9), (11, 20), (1, 1):
-            check_bias(indices, index_at, shape, ["ref"])
-        check_bias(indices, index_at, (4, 5), ["ref", DEVICE])
+        for shape in (QUERIES, 9), (11, 20), (1, 1), (4, 5):
+            check_bias(indices, index_at, shape)
 
     # Near misses: several scores of one head read an element that is not at an end.
     for indices in "%h, %j - %i + 5", "%i, %j / 2", "%i, min(%j, 3)":

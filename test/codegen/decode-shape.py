@@ -1,10 +1,11 @@
+# REQUIRES: emulator
 # RUN: %python %s
 """How decode is cut into launches, and what its loads look like."""
 
 import re
 
 from attention_case import Case, compile_cases
-from compiled_kernels import attn_opt, plans
+from programs import attn_opt, plans
 
 COMPUTE_UNITS = {"gfx942": 304, "gfx950": 256, "gfx1201": 32}
 KEYS, MIN_SPLIT_KEYS = 32768, 256
@@ -16,13 +17,13 @@ func.func @f(%q: tensor<1x32x1x128xf16>, %k: tensor<1x8x{KEYS}x128xf16>,
 }}"""
 
 
-def grids(text, *flags):
-    plan = plans(text, *flags)["f"]
+def grids(text, *flags, target="gfx942"):
+    plan = plans(text, *flags, target=target)["f"]
     return [launch["grid"][0] for launch in plan["launches"]], plan["workspace_bytes"]
 
 
 for target, units in COMPUTE_UNITS.items():
-    (workgroups, _), workspace = grids(DECODE, f"--arch={target}")
+    (workgroups, _), workspace = grids(DECODE, target=target)
     print(f"{target}: {workgroups} workgroups for {units} compute units")
     # No split of a full cache is idle while each has its fewest keys.
     assert units <= workgroups <= 8 * KEYS // MIN_SPLIT_KEYS and workspace > 0
@@ -45,7 +46,7 @@ assert grids(DECODE.replace("1x32x1x", "1x32x4x"), "--split-kv=1") == ([8], 0), 
 # The split follows the length. Each split that works loads Q, so the bytes count them.
 base = Case(1, 4096, heads=16, dim=128, lse=False)
 cases = [base.but(lengths=(length,)) for length in (1, 511, 512, 1024, 4096)]
-program, graphs = compile_cases(cases, "gfx942", ["--split-kv=16"], counts=True)
+program, graphs = compile_cases(cases, "gfx942", ["--split-kv=16"])
 overheads = []
 for graph in graphs:
     graph.check(program.run(graph.name, *graph.inputs))
@@ -55,5 +56,5 @@ working = [1 + round((overhead - overheads[0]) / for_a_split) for overhead in ov
 assert working == [1, 1, 2, 4, 16], (working, overheads)
 
 # Beside fifteen idle splits, one key costs only the merge's reading of the workspace.
-_, workspace = grids("func.func @f" + graphs[0].text, "--split-kv=16")
+_, workspace = grids(graphs[0].source, "--split-kv=16")
 assert overheads[0] < for_a_split + 1.2 * workspace, (overheads, workspace)

@@ -1,3 +1,4 @@
+# REQUIRES: emulator
 # RUN: %python %s %if long %{ --full %}
 """Decode with 32 heads, 8 KV heads and head dim 128 loads little but the visible K and V.
 
@@ -7,7 +8,7 @@ Without --full, the cache, the window and the chip are each an eighth of their s
 import sys
 
 from attention_case import Case, Graph
-from compiled_kernels import Program
+from programs import Program
 
 COMPUTE_UNITS = {"gfx942": 304, "gfx950": 256, "gfx1201": 32}
 SCALE = 1 if "--full" in sys.argv else 8
@@ -37,7 +38,7 @@ for name, case in CASES.items():
     graph = Graph(case)
     for target, units in COMPUTE_UNITS.items():
         flags = [f"--num-cu={units // SCALE}"] * (SCALE > 1)
-        program = Program("func.func @f" + graph.text, target, flags, counts=True)
+        program = Program(graph.source, target, flags)
         graph.check(program.run("f", *graph.inputs))
         ratios[name, target] = program.counts["bytes_loaded"] / graph.visible_bytes
     print(f"| {name} |", *(f"{ratios[name, target]:.3f} |" for target in COMPUTE_UNITS), flush=True)

@@ -1,7 +1,8 @@
 # RUN: %python %s
 """Any name works, even one that means something to the assembler, the linker or another kernel."""
 
-from compiled_kernels import Program, attn_opt, plans
+from programs import Program, attn_opt, plans
+from under_test import MAIN_TARGET, if_tested
 
 NAMES = [
     "f",
@@ -56,9 +57,12 @@ for name in "f", "f_1", "a_20b", "main":
     assert functions[name]["launches"][0]["kernel"] == name, "an identifier names its first kernel"
 
 # For gfx1250, the names also pass through assembly text.
-for target in "gfx942", "gfx1250":
+for target in MAIN_TARGET, *if_tested("gfx1250"):
     program = Program(text, target)
     for number, name in enumerate(NAMES):
         sums, total = program.run(name, [1, 2, 3])
         assert sums.tolist() == [number + 1, 102, 10] and total.tolist() == [6], name
-assert attn_opt(text, "--emit=asm").count(b".end_amdhsa_kernel") == len(kernels)
+for target in if_tested("gfx942"):
+    assert attn_opt(text, "--emit=asm", f"--arch={target}").count(b".end_amdhsa_kernel") == len(
+        kernels
+    )

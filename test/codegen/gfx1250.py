@@ -1,3 +1,4 @@
+# REQUIRES: emulator
 # RUN: %python %s
 """What is mended in LLVM 22's code for gfx1250. The emulator checks the wait states."""
 
@@ -7,8 +8,9 @@ import subprocess
 from functools import reduce
 
 import numpy as np
-from compiled_kernels import Program, assert_close, attn_opt, normal
-from tolerances import TOLERANCE
+from elements import normal
+from programs import Program, attn_opt
+from tolerances import TOLERANCE, assert_close
 
 ENTRY = "\ts_mov_b64 s[64:65], 0\n\tv_nop\n\tglobal_prefetch_b8 v0, s[64:65] scope:SCOPE_SE\n"
 

@@ -1,11 +1,12 @@
+# REQUIRES: emulator
 # RUN: %python %s
 """At head dims 64 and 128, no kernel has an LDS bank conflict, and only the listed ones spill."""
 
 import re
 import subprocess
 
-from attention_case import Case, compile_cases, deal
-from compiled_kernels import TARGETS
+from attention_case import Case, compile_cases
+from under_test import TARGETS, deal
 
 prefill = Case(264, 264, heads=1, mask="t")
 decode = Case(1, 520, heads=4, lengths=(520,))

@@ -2,7 +2,8 @@
 """Hidden tiles are neither loaded nor multiplied."""
 
 import numpy as np
-from attention_case import Case, Score, compile_cases, deal
+from attention_case import Case, Score, compile_cases
+from under_test import IS_EMULATED, MAIN_TARGET, deal
 
 
 def causal_fill(fill):
@@ -10,11 +11,16 @@ def causal_fill(fill):
     return Score(text, lambda s, b, h, i, j: np.where(j <= i, s, fill))
 
 
-def counts_of(cases, target, flags=()):
-    program, graphs = compile_cases(cases, target, flags, counts=True)
+def shares_of(cases, target, flags=()):
+    """Checks each case's results. Returns its bytes loaded and matrix work, as shares of those
+    without a mask, or nothing on a GPU."""
+    program, graphs = compile_cases([full, *cases], target, flags)
+    counts = []
     for graph in graphs:
         graph.check(program.run(graph.name, *graph.inputs))
-        yield np.array([program.counts["bytes_loaded"], program.counts["matrix_flops"]])
+        if IS_EMULATED:
+            counts.append([program.counts["bytes_loaded"], program.counts["matrix_flops"]])
+    return [np.divide(masked, counts[0]) for masked in counts[1:]]
 
 
 full = Case(1024, 1024, heads=1, dim=16, dirty=False)
@@ -30,11 +36,9 @@ CASES = [
     (filled, 0.5, 0.7),
     (full.but(score=causal_fill(-9999)), 0.95, 1.1),
 ]
-for target, own in deal(CASES):
-    whole, *masked = counts_of([full] + [case for case, _, _ in own], target)
-    for counts, (case, least, most) in zip(masked, own):
-        shares = counts / whole
+for target, own in deal(CASES, lambda row: repr(row[0])):
+    for shares, (case, least, most) in zip(shares_of([row[0] for row in own], target), own):
         assert least <= shares.min() and shares.max() <= most, f"{target} {case}: {shares}"
 
-whole, exact = counts_of([full, filled], "gfx942", ["--exact-fill"])
-assert (exact >= 0.95 * whole).all(), "a finite fill hides keys under --exact-fill"
+for shares in shares_of([filled], MAIN_TARGET, ["--exact-fill"]):
+    assert shares.min() >= 0.95, "a finite fill hides keys under --exact-fill"

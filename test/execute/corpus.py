@@ -2,15 +2,13 @@
 # RUN: %python %s %corpus
 """Outside graphs: cases with recorded results, and rocMLIR's tests against the interpreter."""
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-from attention_case import deal
-from compiled_kernels import Program, assert_close, plans
-from tolerances import TOLERANCE
+from programs import Program, attn_run, plans
+from tolerances import TOLERANCE, assert_close
+from under_test import deal
 
 BOTH = ["kv_cache", "sliding_window"]
 # The masks, and whether each distinct sequence length is clipped.
@@ -63,5 +61,4 @@ for target, own in deal(files, lambda path: path.name):
         check_fusion(path.read_text())
         # This one rounds scores to integers, so the least error may change its result.
         flags = [] if "int-mask" in path.name else ["--check"]
-        device = f"--device={os.environ.get('ATTN_TEST_DEVICE', 'emu')}"
-        subprocess.run(["attn-run", path, device, f"--arch={target}", *flags], check=True)
+        attn_run(path.read_text(), *flags, target=target)

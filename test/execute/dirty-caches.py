@@ -3,7 +3,7 @@
 
 import numpy as np
 from attention_case import Case, Score, check
-from compiled_kernels import I32_MAX, I32_MIN
+from elements import I32_MAX, I32_MIN
 
 
 def window(length, width, where, values, element="i32"):

@@ -5,8 +5,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from attention_case import deal, softmax_times
-from compiled_kernels import TOLERANCE, Program, assert_close, normal, plans
+from attention_case import softmax_times
+from elements import normal
+from programs import Program, plans
+from tolerances import TOLERANCE, assert_close
+from under_test import deal
 
 random = np.random.default_rng(0)
 

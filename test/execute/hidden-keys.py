@@ -2,10 +2,12 @@
 """Keys hold NaN where a condition that has no bounds hides them from every row."""
 
 import numpy as np
-from attention_case import Case, Graph, Score, check, deal, softmax_times
-from case_gradients import check_gradients, run_graph
-from compiled_kernels import I32_MIN, assert_close, normal
-from gradient_cases import DEVICE, run
+from attention_case import Case, Graph, Score, check, softmax_times
+from attention_gradients import check_gradients
+from elements import I32_MIN, normal
+from programs import REFERENCE, run
+from tolerances import assert_close
+from under_test import MAIN_TARGET, deal
 
 random = np.random.default_rng(3)
 
@@ -68,7 +70,7 @@ CASES = [
 ]
 check(CASES)
 for graph in map(Graph, CASES):
-    graph.check(run_graph(graph, [], 2, "--device=ref"))
+    graph.check(run(graph.source, graph.inputs, REFERENCE))
 
 GRADIENTS = [
     (prefill.but(score=padding(150), mask="b"), lambda logits: 1),
@@ -76,10 +78,10 @@ GRADIENTS = [
     (prefill.but(score=WRAPPING), lambda logits: 1),
 ]
 for case, slope in GRADIENTS:
-    check_gradients(case, "--device=ref", f"--device={DEVICE} --arch=gfx942", slope=slope)
+    check_gradients(case, REFERENCE, MAIN_TARGET, slope=slope)
 for target, own in deal(GRADIENTS, lambda pair: repr(pair[0])):
     for case, slope in own:
-        check_gradients(case, f"--device={DEVICE} --arch={target} --deterministic", slope=slope)
+        check_gradients(case, target, flags=["--deterministic"], slope=slope)
 
 GATHERED = """func.func @f(%q: tensor<1x4x1x16xf32>, %k: tensor<9xPAGEx16xf32>,
     %v: tensor<9xPAGEx16xf32>, %table: tensor<6xi32>) {
@@ -104,9 +106,9 @@ def check_gathered(page):
     keys, values = (x[pages[pages >= 0]].reshape(-1, 16) for x in (k, v))
     want, _ = softmax_times(q @ keys.T / 4, values)
     assert np.isnan(want).sum() == 4
-    for device in ("ref", DEVICE):
+    for target in REFERENCE, MAIN_TARGET:
         text = GATHERED.replace("PAGE", str(page))
-        assert_close(run(text, [q, k, v, pages], 1, f"--device={device}")[0], want, 1e-4, device)
+        assert_close(run(text, [q, k, v, pages], target)[0], want, 1e-4, target)
 
 
 check_gathered(1)

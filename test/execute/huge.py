@@ -1,10 +1,13 @@
+# REQUIRES: large-memory
 # RUN: %python %s
-"""Caches past 4 GiB. The emulator's memory is sparse, so only what is touched takes room."""
+"""Caches past 4 GiB, the largest two of 16 GiB each. In the emulator, only what is touched takes room."""
 
 import numpy as np
-from attention_case import deal, softmax_times
-from compiled_kernels import Program, Sparse, assert_close, normal, tensor
-from tolerances import TOLERANCE
+from attention_case import softmax_times
+from elements import normal, tensor
+from programs import Program, Sparse
+from tolerances import TOLERANCE, assert_close
+from under_test import deal, if_tested
 
 random = np.random.default_rng(0)
 PAGE_STRIDE = 717984  # elements: page 1496 lies past 2^31 bytes, 2992 past 2^32 and 5983 past 2^33
@@ -73,14 +76,17 @@ CASES = [
     far_tokens(2**26, True),
 ]
 # Its 32-bit offsets are signed, so gfx1250 always takes the cache of just 4 GiB.
-for target, cases in [*deal(CASES, lambda case: case[0]), ("gfx1250", [CASES[4]])]:
+for target, cases in [
+    *deal(CASES, lambda case: case[0]),
+    *((t, [CASES[4]]) for t in if_tested("gfx1250")),
+]:
     for arguments, lines, options, inputs, strides, k, v in cases:
         text = f"""func.func @f(%q: tensor<1x2x1x64xf16>, {arguments}) {{
           {lines}
           %out = attn.attention %q, %k, %v {{{options}}}
           return %out
         }}"""
-        (got,) = Program(text, target, counts=True).run("f", *inputs, strides=strides)
+        (got,) = Program(text, target).run("f", *inputs, strides=strides)
         assert_close(
             got,
             softmax_times(inputs[0] @ k.T / 8, v)[0],

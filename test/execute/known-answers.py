@@ -7,8 +7,10 @@ Unless a case says otherwise, Q is 0 and V[j] is j, so a row gives the mean inde
 from math import inf, log, nan
 
 import numpy as np
-from attention_case import deal
-from compiled_kernels import Program, assert_close, tensor
+from elements import tensor
+from programs import Program
+from tolerances import assert_close
+from under_test import deal
 
 LOWEST = float(np.finfo("f4").min)
 UNFUSED = """

@@ -2,9 +2,11 @@
 """Operands and results in any order of axes, with gaps that hold NaN, and as slices."""
 
 import numpy as np
-from attention_case import Case, check, deal, softmax_times
-from compiled_kernels import Program, assert_close, normal, plans, tensor
-from tolerances import TOLERANCE
+from attention_case import Case, check, softmax_times
+from elements import normal, tensor
+from programs import Program, plans
+from tolerances import TOLERANCE, assert_close
+from under_test import deal
 
 prefill = Case(75, 136, batch=2, heads=2, kv_heads=2, dim=32, mask="b:70,0")
 decode = Case(1, 264, heads=4, kv_heads=2, mask="b:100,0", lengths=(263, 3, 113))

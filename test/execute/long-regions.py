@@ -3,8 +3,8 @@
 
 import numpy as np
 from attention_case import Case, Score, check
-from case_gradients import check_gradients
-from gradient_cases import DEVICE
+from attention_gradients import check_gradients
+from under_test import deal
 
 QUERIES, KEYS = 40, 72
 BIAS = np.random.default_rng(0).standard_normal((QUERIES, KEYS)).astype("f4")
@@ -35,6 +35,6 @@ def long_region(links):
 
 CASES = [Case(QUERIES, KEYS, dim=16, mask="b", score=long_region(n)) for n in (6, 12, 30, 170)]
 check(CASES + [case.but(element="f32") for case in CASES[1:3]] + CASES[1:3])
-for case, arch in zip(CASES, ("gfx942", "gfx1201", "gfx950", "gfx1100"), strict=True):
-    chip = f"--arch={arch}" * (DEVICE == "emu")
-    check_gradients(case, f"--device={DEVICE} {chip}", slope=lambda logits: 0.5)
+for target, cases in deal(CASES):
+    for case in cases:
+        check_gradients(case, target, slope=lambda logits: 0.5)

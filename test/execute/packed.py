@@ -4,8 +4,10 @@
 import itertools
 
 import numpy as np
-from attention_case import Case, check, compile_cases, deal
-from compiled_kernels import CHECK_ORDER, I32_MAX, I32_MIN
+from attention_case import Case, check, compile_cases
+from c_api import CHECK_ORDER
+from elements import I32_MAX, I32_MIN
+from under_test import deal
 
 base = Case(0, 0, heads=4, kv_heads=2, dim=16, mask="b", layouts="bthd bthd bthd bthd")
 
@@ -59,7 +61,8 @@ check(
     ]
 )
 
-# Starts in no order mean nothing, but the emulator would report an access outside a buffer.
+# Starts in no order mean nothing, but lead to no access outside a buffer. The emulator would report
+# one, and so would a GPU's memory checker.
 random = np.random.default_rng(0)
 for target, cases in deal([packed(*mix) for mix in MIXES[:2]]):
     program, graphs = compile_cases(

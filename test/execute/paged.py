@@ -2,8 +2,10 @@
 """Paged caches. Table entries for pages that no row sees are junk, and unused pages hold NaN."""
 
 import numpy as np
-from attention_case import Case, Graph, check, compile_cases, deal
-from compiled_kernels import I32_MAX, I32_MIN, plans
+from attention_case import Case, Graph, check, compile_cases
+from elements import I32_MAX, I32_MIN
+from programs import plans
+from under_test import deal
 
 FLASH_ATTENTION = "bthd bthd bthd bthd"  # [pages, page, heads, dim]
 HEADS_FIRST = "bhtd bhtd bhtd bhtd"
@@ -39,7 +41,7 @@ check(cases)
 
 for layouts in (FLASH_ATTENTION, VLLM):
     graph = Graph(prefill.but(page=16, layouts=layouts))
-    plan = plans("func.func @f" + graph.text)["f"]
+    plan = plans(graph.source)["f"]
     assert len(plan["launches"]) == 1 and plan["workspace_bytes"] == 0, "the cache is copied"
 
 # An entry outside the cache stands for its first or last page.

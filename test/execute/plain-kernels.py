@@ -5,8 +5,11 @@ import math
 import operator
 
 import numpy as np
-from attention_case import deal, softmax_times
-from compiled_kernels import TOLERANCE, Program, assert_close, normal, rounded, tensor
+from attention_case import softmax_times
+from elements import normal, rounded, tensor
+from programs import Program
+from tolerances import TOLERANCE, assert_close
+from under_test import deal
 
 
 def power(x, y):

@@ -5,7 +5,8 @@ import argparse
 import random
 
 from attention_case import Case, failures_of
-from compiled_kernels import I32_MAX, I32_MIN, TARGETS
+from elements import I32_MAX, I32_MIN
+from under_test import TARGETS
 
 CASES_IN_A_FILE = 3
 SCHEDULE = {

@@ -3,9 +3,10 @@
 
 import numpy as np
 from attention_case import Case, Graph, Score, check
-from case_gradients import check_gradients, run_graph
-from compiled_kernels import I32_MAX, I32_MIN
-from gradient_cases import DEVICE
+from attention_gradients import check_gradients
+from elements import I32_MAX, I32_MIN
+from programs import REFERENCE, run
+from under_test import MAIN_TARGET
 
 AS_EXPRESSION = "%diagonal = attn.index %i + %keys - %queries"
 AS_VALUES = "%offset = attn.sub %keys, %queries\n%diagonal = attn.add %i, %offset"
@@ -55,7 +56,7 @@ CASES += [with_window(case, BY_DIMS) for case in (cache.but(lengths=(60, 64)), S
 check(CASES)
 
 for graph in map(Graph, CASES):
-    graph.check(run_graph(graph, [], 2, "--device=ref"))
+    graph.check(run(graph.source, graph.inputs, REFERENCE))
 
 for case in (cache, SHAPES[-1]):
-    check_gradients(with_window(case, AS_EXPRESSION), "--device=ref", f"--device={DEVICE}")
+    check_gradients(with_window(case, AS_EXPRESSION), REFERENCE, MAIN_TARGET)

@@ -3,7 +3,9 @@
 
 import numpy as np
 from attention_case import Case, Score, check, compile_cases
-from compiled_kernels import I32_MAX, I32_MIN, Refusal
+from c_api import Refusal
+from elements import I32_MAX, I32_MIN
+from under_test import MAIN_TARGET
 
 SIZES = [(0, 0), (0, 5), (3, 0), (70, 0), (1, 1), (1, 127), (1, 129), (1, 513), (2, 64), (15, 17)]
 SIZES += [(31, 33), (32, 32), (33, 31), (63, 65), (64, 63), (65, 1), (127, 128), (129, 257)]
@@ -52,7 +54,7 @@ check(
     ]
 )
 
-program, (graph,) = compile_cases([cached[2].but(layouts="bhtd bhtd? bhtd bhtd")], "gfx942")
+program, (graph,) = compile_cases([cached[2].but(layouts="bhtd bhtd? bhtd bhtd")], MAIN_TARGET)
 shapes = [x.shape for x in graph.inputs]
 strides = [None, (2080, 1040, 16, 1), None, None]
 graph.check(program.run(graph.name, *graph.inputs, strides=strides))

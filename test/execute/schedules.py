@@ -2,7 +2,9 @@
 """--schedule changes the kernel and never its answer."""
 
 from attention_case import Case, Graph, Score, check, failures_of
-from compiled_kernels import Refusal, attn_opt
+from c_api import Refusal
+from programs import attn_opt
+from under_test import MAIN_TARGET, if_tested
 
 prefill = Case(150, 270, heads=1, dim=32, mask="b:140,0,3", lengths=(261,))
 decode = Case(3, 700, heads=4, dim=32, mask="b:600,0", lengths=(690,), page=4)
@@ -39,22 +41,25 @@ roomy = Case(
     5, 767, "f32", 3, 2, 2, 136, mask="b:255,0", layouts="bhtd hbdt bhtd>2 bhdt", dynamic=True
 )
 flag = "--schedule=occupancy=1,tile=16,step=16,waves=8,stages=1,skew=0,lead=0"
-assert failures_of([roomy], "gfx1250", [flag]) == []
+for target in if_tested("gfx1250"):
+    assert failures_of([roomy], target, [flag]) == []
 
-text = "func.func @f" + Graph(prefill).text
-assert b"waves=2,tile=128" in attn_opt(text, "--explain", "--schedule=tile=128,waves=2")
+
+def explanation(case, target, flag):
+    return attn_opt(Graph(case).source, "--explain", f"--arch={target}", flag).decode()
+
+
+assert "waves=2,tile=128" in explanation(prefill, MAIN_TARGET, "--schedule=tile=128,waves=2")
 
 # What does not fit in LDS shrinks: first the tile, then the stages, then the skew.
 wide, greedy = prefill.but(dim=256), "--schedule=tile=128,step=128,stages=2,skew=1"
-assert b"tile=32,step=32,stages=2" in attn_opt(
-    "func.func @f" + Graph(wide).text, "--explain", greedy
-)
 wider = wide.but(element="f32")
-assert b"tile=32,step=32,stages=1" in attn_opt(
-    "func.func @f" + Graph(wider).text, "--explain", greedy
-)
+for target in if_tested("gfx942"):
+    assert "tile=32,step=32,stages=2" in explanation(wide, target, greedy)
+    assert "tile=32,step=32,stages=1" in explanation(wider, target, greedy)
 check((greedy, [wide, wider]))
 
+text = Graph(prefill).source
 for graph, schedule, message in [
     (text, "waves=3", "waves must be a power of two from 1 to 16"),
     (text, "waves=", "waves must be"),

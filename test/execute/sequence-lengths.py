@@ -2,9 +2,11 @@
 """Unfused caches and windows over lengths and clips that agree or differ: named, bounded and right."""
 
 import numpy as np
-from attention_case import deal, softmax_times
-from compiled_kernels import I32_MAX, I32_MIN, Program, assert_close, normal, plans
-from tolerances import TOLERANCE
+from attention_case import softmax_times
+from elements import I32_MAX, I32_MIN, normal
+from programs import Program, plans
+from tolerances import TOLERANCE, assert_close
+from under_test import IS_EMULATED, deal
 
 BATCH, KEYS, WIDTH = 8, 160, 33
 INPUTS = {
@@ -87,7 +89,7 @@ for name, plan in plans("".join(build(name)[1] for name in GRAPHS)).items():
 
 random = np.random.default_rng(0)
 for target, names in deal(GRAPHS):
-    program = Program("".join(build(name)[1] for name in names), target, counts=True)
+    program = Program("".join(build(name)[1] for name in names), target)
     for name in names:
         hidden, _ = build(name)
         q, k, v = (normal(random, "f16", BATCH, *s, 16) for s in ((2, 3), (1, KEYS), (1, KEYS)))
@@ -95,7 +97,8 @@ for target, names in deal(GRAPHS):
         k[hidden.all(2)] = v[hidden.all(2)] = np.nan
         (got,) = program.run(name, q, k, v, *INPUTS.values())
         assert_close(got, want, TOLERANCE["f16"], f"{name} on {target}")
-        if target == "gfx1250":
-            continue  # without buffer loads, a last tile repeats its last key, which counts again
+        # Without buffer loads, a last tile repeats its last key, which counts again.
+        if not IS_EMULATED or target == "gfx1250":
+            continue
         hidden_bytes = program.counts["bytes_loaded"] - (~hidden.all(2)).sum() * 64 - 2 * q.size
         assert hidden_bytes < hidden.all(2).sum() * 64 / 4, f"{name} loads hidden keys on {target}"

@@ -1,7 +1,8 @@
 # RUN: %python %s
 """Element types, head dims, grouped heads, and lengths around the edges of tiles."""
 
-from attention_case import Case, check, deal_in_turn
+from attention_case import Case, check
+from under_test import deal_in_turn
 
 # Eight in a row, so that every target has each type in prefill and in decode.
 prefill = [

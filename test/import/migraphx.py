@@ -1,11 +1,12 @@
-# RUN: env PYTHONPATH=%S/Inputs %python %s %t.mlir
+# RUN: %python %s %t.mlir
 """Each op of the migraphx dialect, against NumPy."""
 
 import math
 import sys
 
 import numpy as np
-from graph import ELEMENTS, Cases
+from elements import ELEMENT_OF_DTYPE
+from graph import Cases
 
 f16, f32, i8, i16, i32 = np.float16, np.float32, np.int8, np.int16, np.int32
 
@@ -13,7 +14,7 @@ f16, f32, i8, i16, i32 = np.float16, np.float32, np.int8, np.int16, np.int32
 def shaped_type(array):
     sizes = "".join(f"{size}x" for size in array.shape)
     strides = "x".join(str(math.prod(array.shape[k + 1 :])) for k in range(array.ndim))
-    return f"!migraphx.shaped<{sizes}{ELEMENTS[array.dtype.name].replace('i', 'si')}, {strides}>"
+    return f"!migraphx.shaped<{sizes}{ELEMENT_OF_DTYPE[array.dtype.name].replace('i', 'si')}, {strides}>"
 
 
 cases = Cases(shaped_type)

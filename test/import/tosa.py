@@ -1,4 +1,4 @@
-# RUN: env PYTHONPATH=%S/Inputs %python %s %t.mlir %t.other.mlir
+# RUN: %python %s %t.mlir %t.other.mlir
 # What mlir-opt accepts is real TOSA, and however it prints that, we read the same graph.
 # RUN: %if mlir-opt %{ attn-opt %t.mlir --pass-pipeline= -o %t.ir %}
 # RUN: %if mlir-opt %{ mlir-opt %t.mlir | attn-opt --pass-pipeline= | diff - %t.ir %}

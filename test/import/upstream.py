@@ -1,5 +1,5 @@
 # REQUIRES: corpus, mlir-opt, long
-# RUN: env PYTHONPATH=%S/Inputs %python %s %t %corpus/rocmlir/tosa-to-rock-attention*.mlir
+# RUN: %python %s %corpus/rocmlir/tosa-to-rock-attention*.mlir
 """The importer and the interpreter agree with MLIR's own lowering of rocMLIR's TOSA tests.
 
 MLIR sums an f16 matmul in f16, so both sides are given the graph with f32 in place of f16.
@@ -12,7 +12,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from graph import ELEMENTS, interpret
+from elements import ELEMENT_OF_DTYPE
+from programs import Reference
 
 PIPELINE = (
     "builtin.module(func.func(tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor),"
@@ -20,10 +21,9 @@ PIPELINE = (
     "expand-strided-metadata,lower-affine,convert-scf-to-cf,convert-to-llvm,"
     "reconcile-unrealized-casts)"
 )
-DTYPES = {element: dtype for dtype, element in ELEMENTS.items()}
+DTYPES = {element: dtype for dtype, element in ELEMENT_OF_DTYPE.items()}
 LIBRARIES = Path(shutil.which("mlir-runner")).resolve().parent.parent / "lib"
 TENSOR = r"tensor<((?:\d+x)*)(\w+)>"
-scratch = sys.argv[1]
 
 
 def run(command, text):
@@ -83,16 +83,14 @@ def compare(text, name):
     inputs = [draw(random, *match.groups()) for match in arguments]
     written = [[match[0] for match in side] for side in (arguments, results)]
     wanted = run_upstream(text, name, *written, inputs)
-    Path(f"{scratch}.mlir").write_text(text)
-    outputs = interpret(f"{scratch}.mlir", name, inputs, len(results))
-    for got, want in zip(outputs if len(results) > 1 else [outputs], wanted, strict=True):
+    for got, want in zip(Reference(text).run(name, *inputs), wanted, strict=True):
         has_keys = np.isfinite(want)  # a row that sees no key has no agreed value
         assert has_keys.any(), name
         np.testing.assert_allclose(got.ravel()[has_keys], want[has_keys], 1e-4, 1e-4, err_msg=name)
 
 
 count = 0
-for path in sys.argv[2:]:
+for path in sys.argv[1:]:
     hex_constants = "--mlir-print-elementsattrs-with-hex-if-larger=0"
     module = run(
         ["mlir-opt", "--allow-unregistered-dialect", hex_constants], Path(path).read_text()

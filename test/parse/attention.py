@@ -1,11 +1,10 @@
-# RUN: env PYTHONPATH=%S/../import/Inputs %python %s %t.ir
+# RUN: env PYTHONPATH=$PYTHONPATH:%S/../import/Inputs %python %s
 """What each option of a hand-written attn.attention means, against NumPy."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
-from graph import expect_equal, interpret, tensor_type
+from elements import tensor_like
+from graph import expect_equal
+from programs import REFERENCE, run
 
 random = np.random.default_rng(0)
 QUERIES, KEYS = 3, 9
@@ -24,10 +23,10 @@ per_head = inputs["per_head"].astype(float).reshape(4, 1, 1)
 
 
 def check(options, logits, visible=True, sink=-np.inf):
-    arguments = ", ".join(f"%{name}: {tensor_type(array)}" for name, array in inputs.items())
+    arguments = ", ".join(f"%{name}: {tensor_like(array)}" for name, array in inputs.items())
     op = f"%o, %lse = attn.attention %q, %k, %v {options}"
-    Path(sys.argv[1]).write_text(f"func.func @f({arguments}) {{\n{op}\nreturn %o, %lse\n}}")
-    output, lse = interpret(sys.argv[1], "f", inputs.values(), 2)
+    text = f"func.func @f({arguments}) {{\n{op}\nreturn %o, %lse\n}}"
+    output, lse = run(text, inputs.values(), REFERENCE)
     weights = np.exp(logits) * visible
     total = weights.sum(-1, keepdims=True) + np.exp(sink)
     expect_equal(output, (weights / total @ inputs["v"].repeat(2, 1)).astype(np.float32), options)

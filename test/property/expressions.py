@@ -1,14 +1,11 @@
-# RUN: %python %s %t 0 12
+# RUN: %python %s 0 12
 """Random integer expressions keep their values through the simplifier and the code generator."""
 
 import random
 import sys
-from pathlib import Path
 
 import numpy as np
-
-sys.path.insert(0, str(Path(__file__).parent / "support"))
-from execute import execute
+from programs import run
 
 PER_FILE = 24
 NUMBERS = [1, 2, 2, 3, 4, 4, 6, 8, 12, 16, 7, -1, -4, 0, 2**31 - 1, -(2**31), 2**40]
@@ -48,7 +45,7 @@ def draw(rng, leaves, depth):
     return form.format(text, other[0]), apply(values, other[1])
 
 
-def check(folder, seed):
+def check(seed):
     rng = random.Random(seed)
     rows, columns = rng.randint(1, 9), rng.randint(1, 13)
     narrow = np.array([rng.choice([0, 5, -3, 2**31 - 1, -(2**31)]) for _ in range(rows)], "i4")
@@ -69,11 +66,11 @@ def check(folder, seed):
             "  attn.yield %x }",
         ]
     lines.append("return " + ", ".join(f"%r{number}" for number in range(PER_FILE)) + " }")
-    results = execute(folder, "\n".join(lines), [narrow, wide], PER_FILE)
+    results = run("\n".join(lines), [narrow, wide])
     for (text, want), got in zip(drawn, results, strict=True):
         np.testing.assert_array_equal(got, want, f"seed {seed}: {text}")
 
 
 np.seterr(over="ignore")
-for seed in range(int(sys.argv[2]), int(sys.argv[3])):
-    check(Path(sys.argv[1]), seed)
+for seed in range(*map(int, sys.argv[1:])):
+    check(seed)

@@ -1,17 +1,15 @@
-# RUN: %python %s %t 0 24
+# RUN: %python %s 0 24
 """Random graphs agree with NumPy: plain integer ops, and attention between random views."""
 
 import random
 import sys
-from pathlib import Path
 
 import numpy as np
-
-sys.path.insert(0, str(Path(__file__).parent / "support"))
-from execute import execute
+from elements import ELEMENT_OF_DTYPE, tensor_like
+from programs import run
 from tolerances import TOLERANCE
+from under_test import TARGETS
 
-TYPES = {"int32": "i32", "float16": "f16", "float32": "f32"}
 BINARY = {
     "add": np.add,
     "sub": np.subtract,
@@ -21,7 +19,6 @@ BINARY = {
     "xor": np.bitwise_xor,
 }
 REDUCTIONS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
-TARGETS = ["gfx942", "gfx950", "gfx1100", "gfx1201"]
 
 
 class Graph:
@@ -33,8 +30,7 @@ class Graph:
 
     def argument(self, array):
         name = f"%a{len(self.inputs)}"
-        dims = "".join(f"{dim}x" for dim in array.shape)
-        self.arguments.append(f"{name}: tensor<{dims}{TYPES[array.dtype.name]}>")
+        self.arguments.append(f"{name}: {tensor_like(array)}")
         self.inputs.append(array)
         return name, array
 
@@ -139,25 +135,25 @@ class Graph:
         x = self.op(f"select {visible[0]}, {x[0]}, -inf", np.where(visible[1], x[1], -np.inf))
         weights = np.exp(x[1] - x[1].max(-1, keepdims=True))
         x = self.op(f"softmax {x[0]}", weights / weights.sum(-1, keepdims=True))
-        x = self.op(f"cast {x[0]} : {TYPES[dtype]}", x[1])
+        x = self.op(f"cast {x[0]} : {ELEMENT_OF_DTYPE[dtype]}", x[1])
         x = self.op(f"matmul {x[0]}, {v[0]}", x[1] @ v[1])
         for _ in range(rng.randrange(4)):
             x = self.rearrange(x)
         return [x]
 
 
-def check(folder, seed):
+def check(seed):
     graph = Graph(seed)
     results = graph.attention() if seed % 2 else graph.plain()
     ending = "return " + ", ".join(name for name, _ in results) + " }"
     text = "\n".join([f"func.func @f({', '.join(graph.arguments)}) {{", *graph.lines, ending])
-    arch = f"--arch={graph.rng.choice(TARGETS)}"
+    target = graph.rng.choice(TARGETS)
     tolerance = TOLERANCE["f16"] if seed % 2 else 0
-    got = execute(folder, text, graph.inputs, len(results), arch)
+    got = run(text, graph.inputs, target)
     for array, (_, want) in zip(got, results, strict=True):
-        message = f"seed {seed}, {arch}\n{text}"
+        message = f"seed {seed}, {target}\n{text}"
         np.testing.assert_allclose(array, want, tolerance, tolerance, err_msg=message)
 
 
-for seed in range(int(sys.argv[2]), int(sys.argv[3])):
-    check(Path(sys.argv[1]), seed)
+for seed in range(*map(int, sys.argv[1:])):
+    check(seed)

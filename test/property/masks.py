@@ -1,25 +1,26 @@
 # RUN: %python %s --graphs=60 --draws=4 --directory=%t
 # A chunk under a strictly causal mask leaves keys that no row sees between those that rows do.
-# RUN: %python %s --seed=20675 --graphs=1 --draws=2 --directory=%t
+# RUN: %python %s --seed=20675 --graphs=1 --draws=2 --main-target --directory=%t
 # The size of a chunk is a clipped i64.
-# RUN: %python %s --seed=11118 --graphs=1 --draws=8 --directory=%t
+# RUN: %python %s --seed=11118 --graphs=1 --draws=8 --main-target --directory=%t
 # RUN: %if long %{ %python %s --seed=10000 --graphs=1250 --draws=8 --directory=%t %}
 # RUN: %if long %{ %python %s --seed=20000 --graphs=1250 --draws=8 --directory=%t %}
 """Checks random masks against brute force: their bounds, their names, and the kernel's result."""
 
 import argparse
-import os
-import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from attn_library import Inputs, Module, from_storage, pass_names
+from attn_library import Inputs, Module, pass_names
+from c_api import Refusal
+from programs import Program
+from tolerances import TOLERANCE
+from under_test import MAIN_TARGET, TARGETS
 
 sys.path.append(str(Path(__file__).parent / "support"))
 from masked_attention import Graph
-from tolerances import TOLERANCE
 
 GRAPHS_IN_A_FILE = 10
 
@@ -58,24 +59,12 @@ def check_result(graph, got, want, is_undefined):
     np.testing.assert_allclose(np.float64(got), want, tolerance, tolerance, equal_nan=False)
 
 
-def run_kernel(graph, inputs, code_object):
-    directory = code_object.parent
-    command = ["attn-run", code_object, f"--func={graph.name}", f"--output={directory}/out.npy"]
-    for (name, (element, _)), array in zip(graph.arguments.items(), inputs.arrays, strict=True):
-        np.save(directory / name, array > 0 if element == "i1" else from_storage(element, array))
-        command.append(f"--input={directory}/{name}.npy")
-    device = os.environ.get("ATTN_TEST_DEVICE", "emu")
-    run = subprocess.run([*command, f"--device={device}"], capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    return np.load(directory / "out.npy")
-
-
-def check_draw(graph, before, after, code_object):
+def check_draw(graph, before, after, program):
     arrays, is_moderate = graph.draw_inputs()
     elements = [element for element, _ in graph.arguments.values()]
     inputs, visible = Inputs(elements, list(arrays.values())), graph.visible(arrays)
     is_tight = all(m.is_bounded and (is_moderate or not m.may_wrap) for m in graph.masks)
-    counts = Counter(draws=1, extreme=not is_moderate, kernels=bool(code_object))
+    counts = Counter(draws=1, extreme=not is_moderate, kernels=bool(program))
     # With one key, or none visible, a mask may have folded away along with the whole softmax.
     if graph.keys > 1 and visible.any():
         assert after.attention_count() == 1, "not fused"
@@ -99,30 +88,26 @@ def check_draw(graph, before, after, code_object):
     reference = np.where(is_undefined, 0, before.interpret(inputs, as_reference=True)[0])
     check_result(graph, reference, want, is_undefined)
     check_result(graph, after.interpret(inputs)[0], want, is_undefined)
-    if code_object:
-        check_result(graph, run_kernel(graph, inputs, code_object), want, is_undefined)
+    if program:
+        check_result(graph, program.run(graph.name, *arrays.values())[0], want, is_undefined)
     return counts
 
 
 def check_file(seeds, options):
     graphs = [Graph(np.random.default_rng(seed), f"seed{seed}") for seed in seeds]
-    source, code_object = options.directory / "graphs.ir", None
-    source.write_text("".join(graph.build() for graph in graphs))
-    if options.arch:
-        code_object = options.directory / "graphs.hsaco"
-        arch = options.arch[seeds[0] // GRAPHS_IN_A_FILE % len(options.arch)]
-        command = ["attn-opt", source, "-o", code_object, f"--arch={arch}"]
-        run = subprocess.run(command, capture_output=True, text=True)
-        assert run.returncode == 0, run.stderr
-    before = Module(source.read_text()).functions()
-    after = Module(source.read_text()).run_passes(pass_names()).functions()
+    text = "".join(graph.build() for graph in graphs)
+    (options.directory / "graphs.ir").write_text(text)
+    target = options.arch and options.arch[seeds[0] // GRAPHS_IN_A_FILE % len(options.arch)]
+    program = Program(text, target) if target else None
+    before = Module(text).functions()
+    after = Module(text).run_passes(pass_names()).functions()
     counts = Counter(graphs=len(graphs))
     for graph, written, compiled in zip(graphs, before, after, strict=True):
         try:
             for _ in range(options.draws):
-                counts += check_draw(graph, written, compiled, code_object)
-        except AssertionError as error:
-            print(f"FAILED {graph.name}: {error}", flush=True)
+                counts += check_draw(graph, written, compiled, program)
+        except (AssertionError, Refusal) as error:
+            print(f"FAILED {graph.name} on {target}: {error}", flush=True)
             counts["failed"] += 1
     return counts
 
@@ -132,10 +117,9 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first graph")
     parser.add_argument("--graphs", type=int, required=True)
     parser.add_argument("--draws", type=int, default=1, help="of inputs, for each graph")
-    parser.add_argument(
-        "--arch", nargs="*", default=["gfx942"], help="in turn; none for no kernels"
-    )
-    parser.add_argument("--directory", type=Path, required=True)
+    parser.add_argument("--arch", nargs="*", default=TARGETS, help="in turn; none for no kernels")
+    parser.add_argument("--main-target", dest="arch", action="store_const", const=[MAIN_TARGET])
+    parser.add_argument("--directory", type=Path, required=True, help="for the last graphs")
     options = parser.parse_args()
     options.directory.mkdir(exist_ok=True)
     np.seterr(over="ignore")

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from compiled_kernels import TOLERANCE, assert_close, normal
+from elements import normal
+from tolerances import TOLERANCE, assert_close
 
 stored = Path(sys.argv[1])
 random = np.random.default_rng(0)

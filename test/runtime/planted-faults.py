@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from compiled_kernels import attn_opt
+from programs import attn_opt
 
 
 def check(graph, *flags, planted=None):

@@ -1,23 +1,15 @@
 """Describes an attention once, and from that writes its graph, its inputs and NumPy's answer."""
 
-import hashlib
 import math
-import os
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
-from compiled_kernels import (
-    TARGETS,
-    TOLERANCE,
-    Program,
-    Refusal,
-    assert_close,
-    normal,
-    rounded,
-    tensor,
-)
+from c_api import Refusal
+from elements import normal, rounded, tensor
+from programs import Program
+from tolerances import TOLERANCE, assert_close
+from under_test import deal
 
 LSE_TOLERANCE = 2e-4  # fine enough to show one key too many among hundreds
 VLLM_RUN = 8
@@ -49,7 +41,7 @@ class Score:
     """A score region that defines %logit, and the same as a function of (s, b, h, i, j, *inputs)."""
 
     text: str
-    function: Callable
+    function: Callable | None  # None where NumPy's answer is not asked for
     inputs: dict = field(default_factory=dict)  # name: (element, values)
 
     def __repr__(self):
@@ -141,20 +133,14 @@ class Case:
         return out, lse, int(seen.sum())
 
 
-class Graph:
-    """A case's text, which with `dynamic` is the same at all sizes, and its inputs and results."""
+class GraphText:
+    """A case's function, which with `dynamic` is the same at all sizes, and its inputs.
 
-    def __init__(self, case, seed=0):
-        self.case, self.random = case, np.random.default_rng(seed)
-        self.arguments, self.inputs, self.lines = [], [], []
-        q, k, v = (normal(self.random, case.element, *shape) for shape in case.shapes())
-        if case.edit:
-            case.edit(q, k, v)
-            q, k, v = (rounded(case.element, x) for x in (q, k, v))
-        sinks = 2 * normal(self.random, "f32", case.heads) + 1
-        out, lse, seen = case.solve(q, k, v, sinks[:, None, None] if case.sinks else -np.inf)
-        self.visible_bytes = seen * (k.shape[3] + v.shape[3]) * (4 if case.element == "f32" else 2)
+    `text` is all that follows the function's name, and `source` is the whole of it, as @f."""
 
+    def __init__(self, case, q, k, v, sinks, random=None):
+        self.case, self.random = case, random
+        self.arguments, self.named_inputs, self.lines = [], {}, []
         layouts = case.layouts.split()
         self.add_operand("q", q, layouts[0], bool(case.query_starts))
         if case.page:
@@ -163,11 +149,11 @@ class Graph:
             self.add_operand("k", k, layouts[1], bool(case.key_starts))
             self.add_operand("v", v, layouts[2], bool(case.key_starts))
         self.add_attention(sinks)
-        order = ["bhtd".index(axis) for axis in layouts[3]]
-        self.lines.append(f"%result = attn.transpose %out {order}")
+        self.result_order = ["bhtd".index(axis) for axis in layouts[3]]
+        self.lines.append(f"%result = attn.transpose %out {self.result_order}")
         self.lines.append("return %result" + ", %lse" * case.lse)
-        self.results = [out.transpose(order), lse][: 1 + case.lse]
         self.text = f"({', '.join(self.arguments)}) {{\n  " + "\n  ".join(self.lines) + "\n}\n"
+        self.source, self.inputs = f"func.func @f{self.text}", list(self.named_inputs.values())
 
     def add_input(self, name, element, values, open_axes=(), strides=None):
         values = np.asarray(values)
@@ -175,7 +161,7 @@ class Graph:
             "?" if self.case.dynamic and n in open_axes else d for n, d in enumerate(values.shape)
         ]
         self.arguments.append(f"%{name}: {tensor(element, *dims, strides=strides)}")
-        self.inputs.append(values)
+        self.named_inputs[name] = values
 
     def add_stored(self, name, values, layout, open_axes):
         """Lays out `values`, whose axes are bhtd. Returns their order in the value %NAME_stored."""
@@ -232,7 +218,8 @@ class Graph:
         is_unseen = np.isnan(pages).all((2, 3, 4))
         self.add_input("table", "i32", np.where(is_unseen, junk, table), (0, 1))
 
-    def add_attention(self, sinks):
+    def add_options(self, sinks):
+        """Returns the options of the op, and adds the inputs that they name."""
         case = self.case
         options = [f"scale = {case.scale or case.dim**-0.5:.9e}", f'mask = "{case.mask}"']
         lists = {
@@ -245,6 +232,10 @@ class Graph:
             if len(values):
                 self.add_input(name, element, values, open_axes)
                 options.append(f"{name} = %{name}")
+        return options
+
+    def add_attention(self, sinks):
+        case, options = self.case, self.add_options(sinks)
         line = f"%out{', %lse' * case.lse} = attn.attention %q, %k, %v {{{', '.join(options)}}}"
         if case.score:
             for name, (element, values) in case.score.inputs.items():
@@ -253,19 +244,35 @@ class Graph:
             line += "\n  attn.yield %logit\n  }"
         self.lines.append(line)
 
+
+class Graph(GraphText):
+    """A case with random inputs, and NumPy's results for them."""
+
+    def __init__(self, case, seed=0):
+        random = np.random.default_rng(seed)
+        q, k, v = (normal(random, case.element, *shape) for shape in case.shapes())
+        if case.edit:
+            case.edit(q, k, v)
+            q, k, v = (rounded(case.element, x) for x in (q, k, v))
+        sinks = 2 * normal(random, "f32", case.heads) + 1
+        out, lse, seen = case.solve(q, k, v, sinks[:, None, None] if case.sinks else -np.inf)
+        super().__init__(case, q, k, v, sinks, random)
+        self.results = [out.transpose(self.result_order), lse][: 1 + case.lse]
+        self.visible_bytes = seen * (k.shape[3] + v.shape[3]) * (4 if case.element == "f32" else 2)
+
     def check(self, results):
         tolerances = TOLERANCE[self.case.element], LSE_TOLERANCE
         for got, want, tolerance, what in zip(results, self.results, tolerances, ("out", "lse")):
             assert_close(got, want, tolerance, what)
 
 
-def compile_cases(cases, target, flags=(), **options):
+def compile_cases(cases, target, flags=(), **emulation):
     """One program for them all, and each case's graph and function. Equal graphs share one."""
     graphs, names = [Graph(case, seed) for seed, case in enumerate(cases)], {}
     for graph in graphs:
         graph.name = names.setdefault(graph.text, f"f{len(names)}")
     text = "".join(f"func.func @{name}{body}" for body, name in names.items())
-    return Program(text, target, flags, **options), graphs
+    return Program(text, target, flags, **emulation), graphs
 
 
 def failures_of(cases, target, flags=()):
@@ -282,34 +289,6 @@ def failures_of(cases, target, flags=()):
         except (AssertionError, Refusal) as failure:
             failures.append(f"{target} {list(flags)} {graph.case}\n  {failure}")
     return failures
-
-
-def share_out(items, numbers):
-    """Pairs of a target and its items. In a long run, each target takes them all."""
-    is_long = os.environ.get("ATTN_TEST_LONG")
-    for place, target in enumerate(TARGETS):
-        own = [item for item, n in zip(items, numbers) if is_long or n % len(TARGETS) == place]
-        if own:
-            yield target, own
-
-
-def deal(items, name=repr):
-    """Gives each item to a target by its name alone, so that adding one moves no other.
-
-    Where a name comes again, the item goes to the next target."""
-    numbers, earlier = [], Counter()
-    for text in map(name, items):
-        assert " at 0x" not in text, f"this name differs from run to run: {text}"
-        numbers.append(
-            int.from_bytes(hashlib.sha256(text.encode()).digest(), "big") + earlier[text]
-        )
-        earlier[text] += 1
-    return share_out(items, numbers)
-
-
-def deal_in_turn(items, name=None):
-    """For a table that is laid out to give every target one of each kind."""
-    return share_out(items, range(len(items)))
 
 
 def check(*batches, dealer=deal):

@@ -1,72 +1,23 @@
-"""The public C API of libattn, for tests that make many calls."""
+"""Modules and functions of libattn, for tests of the passes and the interpreter."""
 
 import ctypes as c
 
 import numpy as np
-from built_libraries import load_library
-
-ELEMENTS = ["i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"]
-STORAGE = dict(zip(ELEMENTS, ["u1", "i1", "i2", "i4", "i8", "f2", "u2", "f4", "f8"], strict=True))
-MASK_NAMES = {"causal": 1, "kv_cache": 2, "sliding_window": 4}
-DYNAMIC = -1
-
-
-def struct(**fields):
-    return type("Struct", (c.Structure,), {"_fields_": list(fields.items())})
-
-
-Diagnostic = struct(severity=c.c_int, message=c.c_char_p)
-OnDiagnostic = c.CFUNCTYPE(None, c.POINTER(Diagnostic), c.c_void_p)
-Write = c.CFUNCTYPE(c.c_bool, c.c_void_p, c.c_size_t, c.c_void_p)
-ContextOptions = struct(size=c.c_size_t, on_diagnostic=OnDiagnostic)
-Type = struct(element=c.c_int, rank=c.c_int, dims=c.c_int64 * 8)
-PassOptions = struct(
-    size=c.c_size_t,
-    passes=c.POINTER(c.c_char_p),
-    pass_count=c.c_size_t,
-    after_pass=c.c_void_p,
-    user=c.c_void_p,
-    exact_fill=c.c_bool,
+from c_api import (
+    MASK_NAMES,
+    AttentionInfo,
+    ContextOptions,
+    GradientOptions,
+    PassOptions,
+    Row,
+    Type,
+    Write,
+    call,
+    function_named,
+    keep_errors,
+    sized,
 )
-Length = struct(input=c.c_size_t, is_clipped=c.c_bool, min=c.c_int64, max=c.c_int64)
-Info = struct(size=c.c_size_t, masks=c.c_uint, length_count=c.c_size_t, lengths=c.POINTER(Length))
-Ranges = struct(begin=c.c_int64 * 2, end=c.c_int64 * 2)
-Row = struct(
-    size=c.c_size_t,
-    batch=c.c_int64,
-    head=c.c_int64,
-    query=c.c_int64,
-    visible=Ranges,
-    certain=Ranges,
-)
-
-library = load_library("attn")
-errors = []
-
-
-class AttnError(Exception):
-    pass
-
-
-@OnDiagnostic
-def keep_errors(diagnostic, _):
-    if diagnostic.contents.severity == 0:
-        errors.append(diagnostic.contents.message.decode())
-
-
-def sized(kind, **fields):
-    return kind(size=c.sizeof(kind), **fields)
-
-
-def call(name, result, *arguments):
-    function = getattr(library, "attn_" + name)
-    function.restype = result
-    errors.clear()
-    value = function(*(c.c_size_t(a) if isinstance(a, int) else a for a in arguments))
-    if errors:
-        raise AttnError("; ".join(errors))
-    return c.c_void_p(value) if result is c.c_void_p else value
-
+from elements import ELEMENTS, STORAGE, from_storage, to_storage
 
 context = call(
     "context_create", c.c_void_p, c.byref(sized(ContextOptions, on_diagnostic=keep_errors))
@@ -79,25 +30,15 @@ def pass_names():
     ]
 
 
-def to_storage(element, values):
-    if element == "bf16":
-        return (np.array(values, "f4", order="C").view("u4") >> 16).astype("u2")
-    return np.array(values, STORAGE[element], order="C")
-
-
-def from_storage(element, array):
-    return (array.astype("u4") << 16).view("f4") if element == "bf16" else array
-
-
 def pointers(arrays):
-    return (c.c_void_p * len(arrays))(*(np.asarray(a).ctypes.data for a in arrays))
+    return (c.c_void_p * len(arrays))(*(a.ctypes.data for a in arrays))
 
 
 class Inputs:
     """Arrays in the form that the API takes."""
 
     def __init__(self, elements, arrays):
-        self.arrays = [np.asarray(to_storage(e, a)) for e, a in zip(elements, arrays, strict=True)]
+        self.arrays = [to_storage(e, a) for e, a in zip(elements, arrays, strict=True)]
         self.pointers = pointers(self.arrays)
         self.types = (Type * len(arrays))(
             *(
@@ -139,7 +80,7 @@ class Function:
 
     def masks(self, attention):
         """The names of its masks, and its lengths as (input, clip or None)."""
-        info = sized(Info)
+        info = sized(AttentionInfo)
         self.call("attention_info", attention, c.byref(info))
         lengths = info.lengths[: info.length_count]
         return (
@@ -159,7 +100,7 @@ class Module:
         self.handle = None
         data = text.encode()
         self.handle = call("module_parse", c.c_void_p, context, b"<test>", data, len(data))
-        self.destroy = library.attn_module_destroy
+        self.destroy = function_named("module_destroy")
 
     def __del__(self):
         if self.handle:
@@ -174,6 +115,10 @@ class Module:
         options = sized(PassOptions, passes=array, pass_count=len(names))
         call("module_run_passes", c.c_bool, self.handle, c.byref(options))
         return self
+
+    def differentiate(self, bias_gradient=False):
+        options = sized(GradientOptions, bias_gradient=bias_gradient)
+        call("module_differentiate", c.c_bool, self.handle, c.byref(options))
 
     def text(self):
         pieces = []

@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from attn_library import DYNAMIC, AttnError, Inputs, Module, pass_names
+from attn_library import Inputs, Module, pass_names
+from c_api import DYNAMIC, Refusal
 from tolerances import TOLERANCE
 
 TOLERANCES = TOLERANCE | {"f64": 1e-9}
@@ -33,7 +34,7 @@ def random_inputs(rng, function):
         inputs = Inputs(elements, arrays)
         try:
             function.result_types(inputs)
-        except AttnError:
+        except Refusal:
             continue
         return inputs
     raise AssertionError(f"{function.name} accepts none of the sizes drawn")

@@ -1,24 +1,10 @@
 """Writes one-op functions in MLIR's syntax, and checks them in the interpreter against NumPy."""
 
-import subprocess
 from pathlib import Path
 
 import numpy as np
-
-ELEMENTS = {
-    "bool": "i1",
-    "int8": "i8",
-    "int16": "i16",
-    "int32": "i32",
-    "int64": "i64",
-    "float16": "f16",
-    "float32": "f32",
-    "float64": "f64",
-}
-
-
-def tensor_type(array):
-    return "tensor<" + "".join(f"{n}x" for n in array.shape) + ELEMENTS[array.dtype.name] + ">"
+from elements import tensor_like
+from programs import Reference
 
 
 class Constant:
@@ -32,7 +18,7 @@ class Constant:
 
 
 def constant(values, dtype):
-    written = tensor_type(np.array(values, dtype))
+    written = tensor_like(np.array(values, dtype))
     return Constant("tosa.const", written, written, values)
 
 
@@ -44,7 +30,7 @@ def shape(*values):
 
 
 class Cases:
-    def __init__(self, type_of=tensor_type):
+    def __init__(self, type_of=tensor_like):
         self.type_of = type_of
         self.functions = []
         self.runs = []
@@ -73,23 +59,13 @@ class Cases:
         self.runs.append((name, inputs, want))
 
     def check(self, path):
-        Path(path).write_text("\n".join(self.functions))
+        text = "\n".join(self.functions)
+        Path(path).write_text(text)
+        reference = Reference(text)
         for name, inputs, want in self.runs:
-            expect_equal(interpret(path, name, inputs), want, name)
+            (got,) = reference.run(name, *inputs)
+            expect_equal(got, want, name)
         print(f"{len(self.runs)} cases agree")
-
-
-def interpret(path, function, inputs, result_count=1):
-    command = ["attn-run", path, "--device=ref", f"--func={function}"]
-    for k, array in enumerate(inputs):
-        np.save(f"{path}.in{k}.npy", array)
-        command.append(f"--input={path}.in{k}.npy")
-    outputs = [f"{path}.out{k}.npy" for k in range(result_count)]
-    command += [f"--output={output}" for output in outputs]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, f"{function}: {done.stderr}"
-    results = [np.load(output) for output in outputs]
-    return results[0] if result_count == 1 else results
 
 
 def expect_equal(got, want, what):

@@ -2,8 +2,9 @@
 
 import numpy as np
 from attention_case import Graph
-from compiled_kernels import TOLERANCE, assert_close, normal, rounded
-from gradient_cases import run
+from elements import normal, rounded
+from programs import run
+from tolerances import TOLERANCE, assert_close
 
 
 def solve(case, q, k, v, of_output, slope):
@@ -27,21 +28,15 @@ def solve(case, q, k, v, of_output, slope):
     return dq, dk, dv
 
 
-def run_graph(graph, more_inputs, results, *flags):
-    """Runs the graph itself, which the interpreter needs."""
-    element = graph.case.element
-    stored = "f2" if element == "f16" else "f4"
-    arrays = [x if x.dtype.kind != "f" else x.astype(stored) for x in graph.inputs + more_inputs]
-    return run(f"func.func @f{graph.text}", arrays, results, *flags)
-
-
-def check_gradients(case, *ways, slope=lambda logits: 1):
-    """For a case in the usual layout, without pages or sinks. Each way is a string of flags."""
+def check_gradients(case, *targets, flags=(), slope=lambda logits: 1):
+    """For a case in the usual layout, without pages or sinks."""
     graph = Graph(case)
     of_output = normal(graph.random, case.element, *graph.results[0].shape) / 4
     of_output = rounded(case.element, of_output)
     wanted = solve(case, *graph.inputs[:3], of_output, slope)
-    for flags in ways:
-        results = run_graph(graph, [of_output], 3, "--backward", *flags.split())
+    for target in targets:
+        results = run(graph.source, [*graph.inputs, of_output], target, ["--backward", *flags])
         for got, want, name in zip(results, wanted, ("dQ", "dK", "dV"), strict=True):
-            assert_close(got, want, TOLERANCE[case.element], f"{name} of {case} with {flags}")
+            assert_close(
+                got, want, TOLERANCE[case.element], f"{name} of {case} on {target} {flags}"
+            )

@@ -1,15 +1,22 @@
-# RUN: %python %s %t
+# RUN: %python %s
 """Random descriptors give what NumPy does, interpreted and compiled."""
 
-import os
 import subprocess
 
 import numpy as np
-from interpret import attend, compare, normal, random, run
+from attention_case import softmax_times
+from programs import REFERENCE, run
+from tolerances import assert_close
+from under_test import MAIN_TARGET
 
 F32, BSHD, DYNAMIC = 7, 1, -1
 BATCH, HEADS, DIM, PAGES, PAGE_SIZE = 3, 4, 8, 5, 3
 MASKS = {"0": None, "t": (0, None, 0, 0), "b": (1, None, 0, 0), "b:2,1,1": (1, 2, 1, 1)}
+random = np.random.default_rng(7)
+
+
+def normal(*shape):
+    return random.standard_normal(shape).astype(np.float32)
 
 
 def flip():
@@ -37,7 +44,7 @@ def starts(sequences):
     return np.cumsum([0] + [x.shape[1] for x in sequences], dtype=np.int32)
 
 
-def check_one(device, run_time_sizes):
+def check_one(target, run_time_sizes):
     d = {"element": F32, "q_layout": flip(), "kv_layout": flip(), "mask": random.choice([*MASKS])}
     d |= {name: flip() for name in ("packs_queries", "has_key_lengths", "has_sinks", "returns_lse")}
     d |= {"packs_keys": d["packs_queries"] * flip(), "has_scale_input": flip()}
@@ -77,7 +84,8 @@ def check_one(device, run_time_sizes):
         if d["soft_cap"]:
             logits = d["soft_cap"] * np.tanh(logits / d["soft_cap"])
         visible = visible_keys(d["mask"], *logits.shape[1:], lengths[b])
-        results.append(attend(np.where(visible, logits, -np.inf), values, sinks[:, None, None]))
+        logits = np.where(visible, logits, -np.inf).astype("f8")
+        results.append(softmax_times(logits, values, sinks[:, None, None]))
     out, lse = zip(*results, strict=True)
     wanted = [lay_out(out, d["q_layout"], d["packs_queries"])]
     wanted += [lay_out(lse, 0, d["packs_queries"])[..., 0]] * d["returns_lse"]
@@ -87,13 +95,13 @@ def check_one(device, run_time_sizes):
             d[name] = DYNAMIC
     command = ["api-descriptor", *(f"{name}={value}" for name, value in d.items())]
     text = subprocess.check_output(command, text=True)
-    for got, want in zip(run(text, inputs, len(wanted), device), wanted, strict=True):
-        compare(" ".join(command), got, want, 1e-4)
+    for got, want in zip(run(text, inputs, target), wanted, strict=True):
+        assert_close(got, want, 1e-4, " ".join(command))
 
 
 SEQUENCE_SIZES = ["batch", "queries", "keys", "pages", "table_width"]
 MODEL_SIZES = ["heads", "kv_heads", "head_dim", "value_dim", "page_size"]
 for _ in range(20):
-    check_one("ref", SEQUENCE_SIZES + MODEL_SIZES)
+    check_one(REFERENCE, SEQUENCE_SIZES + MODEL_SIZES)
 for _ in range(4):
-    check_one(os.environ["ATTN_TEST_DEVICE"], SEQUENCE_SIZES)
+    check_one(MAIN_TARGET, SEQUENCE_SIZES)

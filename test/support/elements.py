@@ -1,0 +1,56 @@
+"""Element types, and arrays of them in memory."""
+
+import numpy as np
+
+# In the order of AttnElement. NumPy has no bf16, so its bits are kept as an integer.
+STORAGE = {"i1": "u1", "i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8"}
+STORAGE |= {"f16": "f2", "bf16": "u2", "f32": "f4", "f64": "f8"}
+ELEMENTS = list(STORAGE)
+# By the name of NumPy's type, for those that it has.
+ELEMENT_OF_DTYPE = {"bool": "i1"}
+ELEMENT_OF_DTYPE |= {np.dtype(d).name: e for e, d in STORAGE.items() if e not in ("i1", "bf16")}
+I32_MIN, I32_MAX = -(2**31), 2**31 - 1
+
+
+def tensor(element, *dims, strides=None):
+    layout = f", strided<[{', '.join(map(str, strides))}]>" if strides else ""
+    return f"tensor<{''.join(f'{dim}x' for dim in dims)}{element}{layout}>"
+
+
+def tensor_like(array):
+    return tensor(ELEMENT_OF_DTYPE[array.dtype.name], *array.shape)
+
+
+def to_storage(element, values):
+    """A row-major array of the values, rounded to the nearest."""
+    if element != "bf16":
+        with np.errstate(over="ignore"):
+            return np.asarray(values).astype(STORAGE[element], order="C")
+    bits = np.asarray(values, "f4").view("u4").astype("u8")
+    nearest = np.where(np.isnan(values), 0x7FC0, bits + 0x7FFF + (bits >> 16 & 1) >> 16)
+    return nearest.astype("u2", order="C")
+
+
+def from_storage(element, array):
+    """A copy in NumPy's own type for the element, or in float32 for bf16."""
+    if element == "bf16":
+        return np.asarray(array.astype("u4") << 16, "u4").view("f4")
+    if element == "i1":
+        assert (array <= 1).all(), "an i1 is neither 0 nor 1"
+        return array.astype(bool)
+    return array.copy()
+
+
+def widened(array):
+    """In float64 or int64."""
+    array = np.asarray(array)
+    with np.errstate(invalid="ignore"):
+        return array.astype("f8" if array.dtype.kind == "f" else "i8")
+
+
+def rounded(element, values):
+    return widened(from_storage(element, to_storage(element, values)))
+
+
+def normal(random, element, *shape):
+    return rounded(element, random.standard_normal(shape, "f4"))

@@ -1,0 +1,62 @@
+"""The device that runs the tests' kernels, the targets that they are compiled for, and which case
+goes to which. lit's parameters `device`, `targets` and `long` arrive in the environment."""
+
+import hashlib
+import os
+from collections import Counter
+
+from c_api import Device, Pointer, call, checked, listed
+
+DEVICE = os.environ.get("ATTN_TEST_DEVICE", "emu")
+IS_EMULATED = DEVICE == "emu"
+IS_LONG = bool(os.environ.get("ATTN_TEST_LONG"))
+# What the device loads, as --emit names it.
+CODE_FORMAT = {"emu": "hsaco", "hip": "hsaco"}[DEVICE]
+# Every program of a test shares the one GPU.
+GPU = None if IS_EMULATED else checked(call, f"{DEVICE}_open_device", Pointer)
+
+# MAIN_TARGET takes whatever is not dealt out.
+if given := os.environ.get("ATTN_TEST_TARGETS"):
+    TARGETS = given.split(",")
+    MAIN_TARGET = TARGETS[0]
+elif GPU:
+    MAIN_TARGET = Device.from_address(GPU.value).target.decode().split(":")[0]
+    TARGETS = [MAIN_TARGET]
+else:
+    TARGETS, MAIN_TARGET = listed("emu_target_name"), "gfx942"
+
+
+def if_tested(target):
+    """For a case that is about one chip: a list of that target, or an empty one."""
+    return [target] * (target in TARGETS)
+
+
+def share_out(items, numbers):
+    """Pairs of a target and its items. In a long run, each target takes them all."""
+    for place, target in enumerate(TARGETS):
+        own = [item for item, n in zip(items, numbers) if IS_LONG or n % len(TARGETS) == place]
+        if own:
+            yield target, own
+
+
+def deal(items, name=repr):
+    """Gives each item to a target by its name alone, so that adding one moves no other.
+
+    Where a name comes again, the item goes to the next target."""
+    numbers, earlier = [], Counter()
+    for text in map(name, items):
+        assert " at 0x" not in text, f"this name differs from run to run: {text}"
+        digest = int.from_bytes(hashlib.sha256(text.encode()).digest(), "big")
+        numbers.append(digest + earlier[text])
+        earlier[text] += 1
+    return share_out(items, numbers)
+
+
+def deal_in_turn(items, name=None):
+    """For a table that is laid out to give every target one of each kind."""
+    return share_out(items, range(len(items)))
+
+
+def targets_for(name):
+    """The main target, and the one that this name is dealt to."""
+    return list(dict.fromkeys([MAIN_TARGET, *dict(deal([name]))]))
