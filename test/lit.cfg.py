@@ -45,6 +45,7 @@ def path_has(program):
 features = {
     "corpus": os.path.isdir(corpus),
     "long": lit_config.params.get("long"),
+    "update": lit_config.params.get("update"),
     "emulator": device == "emu",
     "large-memory": device == "emu" or lit_config.params.get("large-memory"),
     "llvm-tools": path_has("FileCheck") and path_has("ld.lld"),
