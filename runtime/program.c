@@ -9,27 +9,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-// Whether the target states a feature, such as ":xnack+", with the opposite sign.
-static bool contradicts(const char *target, const char *feature, size_t length) {
-  for (const char *at = strchr(target, ':'); at; at = strchr(at + 1, ':'))
-    if (strcspn(at + 1, ":") + 1 == length && strncmp(at, feature, length - 1) == 0)
-      return at[length - 1] != feature[length - 1];
-  return false;
-}
-
-// The processors must be the same, and a feature that either omits matches both ways. Which
-// processors a generic target covers is for the driver to say.
-static bool runs_on(const char *code, const char *device) {
-  size_t length = strcspn(code, ":");
-  if (!strstr(code, "-generic") &&
-      (strcspn(device, ":") != length || strncmp(code, device, length) != 0))
-    return false;
-  for (const char *at = strchr(code, ':'); at; at = strchr(at + 1, ':'))
-    if (contradicts(device, at, strcspn(at + 1, ":") + 1))
-      return false;
-  return true;
-}
-
 static bool find_kernels(AttnProgram *program, AttnError *error) {
   AttnDevice *device = program->device;
   for (size_t i = 0; i < program->function_count; i++)
@@ -56,7 +35,7 @@ static bool load(AttnProgram *program, const void *image, size_t bytes, AttnErro
   AttnDevice *device = program->device;
   if (!device)
     return true;
-  if (device->target && !runs_on(program->target, device->target))
+  if (!attn_device_runs(device, program->target))
     return FAIL(error, "the code object is for %s, but the device is %s", program->target,
                 device->target);
   void *copy = pool_alloc(&program->pool, bytes, 1);

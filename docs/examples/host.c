@@ -7,7 +7,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { TOKENS = 200, DIM = 64, WINDOW = 48, COUNT = TOKENS * DIM };
 static const AttnType rows = {ATTN_F32, 2, {TOKENS, DIM}};
@@ -48,10 +47,9 @@ static AttnFunction *build(AttnModule *module) {
 static AttnDevice *open_device(void) {
   AttnDevice *gpu = attn_hip_open_device(NULL);
   if (gpu) {
-    size_t length = strcspn(gpu->target, ":"); // features follow the processor's name
     const char *known;
     for (size_t i = 0; (known = attn_target_name(i)); i++)
-      if (strlen(known) == length && strncmp(known, gpu->target, length) == 0)
+      if (attn_device_runs(gpu, known))
         return gpu;
     printf("The GPU is %s, which attn-opt does not support. Using the emulator.\n", gpu->target);
     gpu->close(gpu);

@@ -31,6 +31,11 @@ run("--device=hip", error="the code object is for gfx942, but the device is gfx1
 assert "running on the emulator: the GPU is gfx1201, not gfx942" in run("--device=auto")
 del os.environ["STAND_IN_TARGET"]
 
+embed(copy_rows(), target="gfx942:xnack+")
+assert "emulator: the GPU is gfx942:sramecc+:xnack-, not gfx942:xnack+" in run("--device=auto")
+embed(copy_rows(), target="gfx942:xnack-")
+assert "running on the GPU" in run("--device=auto")
+
 broken = identity("i8", 5, 4)
 embed(broken)
 run("--device=hip", error="hipModuleLaunchKernel failed: hipErrorLaunchFailure")

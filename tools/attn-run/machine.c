@@ -7,15 +7,10 @@
 #include <string.h>
 #include <time.h>
 
-static bool same_processor(const char *a, const char *b) {
-  size_t length = strcspn(a, ":");
-  return length == strcspn(b, ":") && strncmp(a, b, length) == 0;
-}
-
-static bool compiler_knows(const char *target) {
+static bool compiler_knows(const AttnDevice *gpu) {
   const char *known;
   for (size_t i = 0; (known = attn_target_name(i)); i++)
-    if (same_processor(known, target))
+    if (attn_device_runs(gpu, known))
       return true;
   return false;
 }
@@ -23,9 +18,9 @@ static bool compiler_knows(const char *target) {
 // A bare kernel may come from another compiler, and be for any GPU.
 static bool suits(const AttnDevice *gpu, const Options *options, const char *target,
                   AttnError *reason) {
-  if (target ? same_processor(target, gpu->target) : options->kernel || compiler_knows(gpu->target))
+  if (target ? attn_device_runs(gpu, target) : options->kernel || compiler_knows(gpu))
     return true;
-  if (compiler_knows(gpu->target))
+  if (compiler_knows(gpu))
     (void)snprintf(reason->message, sizeof reason->message, "the GPU is %s, not %s", gpu->target,
                    target);
   else

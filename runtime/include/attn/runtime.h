@@ -10,6 +10,10 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
+// Whether the device takes code for a target, such as attn_program_target() or attn_target_name()
+// gives. A feature that either leaves out matches both ways.
+bool attn_device_runs(const AttnDevice *device, const char *target);
+
 // A code object, loaded on a device. It never changes, so threads may share it.
 typedef struct AttnProgram AttnProgram;
 
