@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--device", choices=["emu", "hip"], default="emu", help="where to run")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build directory")
-    parser.add_argument("--docs", action="store_true", help="write docs/performance.md and .svg")
+    parser.add_argument("--docs", action="store_true", help="write docs/performance.*")
     arguments = parser.parse_args()
     arguments.cases = [case for case in rows() if is_chosen(case, arguments.words)]
     if not arguments.cases:
@@ -79,13 +79,16 @@ def main() -> int:
                 print(f"{case.name}: FAILED: {failure}", file=sys.stderr)
     if not results:
         return 1
-    text = report.markdown(results, modelled, version("triton"))
-    print(text, end="")
+    table, summary = report.as_csv(results, modelled), report.summary(results, version("triton"))
+    print(table, end="")
+    if modelled:
+        print(summary, end="", file=sys.stderr)
     if len(results) < len(arguments.cases):
         return 1
     if arguments.docs:
         page = ROOT / "docs" / "performance.md"
-        page.write_text(report.with_results(page.read_text(), text))
+        page.write_text(report.with_results(page.read_text(), summary))
+        page.with_suffix(".csv").write_text(table)
         page.with_suffix(".svg").write_text(plot.svg(results))
     return 0
 
