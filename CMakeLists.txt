@@ -26,6 +26,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes)
+add_compile_options(-Werror=switch) # an op or a type that is left out must fail every build
 add_compile_definitions(_POSIX_C_SOURCE=200809L ATTN_VERSION="${PROJECT_VERSION}")
 if(ATTN_WERROR)
   add_compile_options(-Werror)

@@ -285,12 +285,12 @@ Value *build_elementwise(Builder *b, OpKind kind, Value *const *operands) {
 
 Value *build_unary(Builder *b, OpKind kind, Value *x) {
   INVARIANT(module_of(b)->context, op_info[kind].operand_count == 1);
-  return build_elementwise(b, kind, (Value *[3]){x});
+  return build_elementwise(b, kind, (Value *[MAX_SCALAR_OPERANDS]){x});
 }
 
 Value *build_binary(Builder *b, OpKind kind, Value *x, Value *y) {
   INVARIANT(module_of(b)->context, op_info[kind].operand_count == 2);
-  return build_elementwise(b, kind, (Value *[3]){x, y});
+  return build_elementwise(b, kind, (Value *[MAX_SCALAR_OPERANDS]){x, y});
 }
 
 Value *build_select(Builder *b, Value *condition, Value *if_true, Value *if_false) {

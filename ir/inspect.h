@@ -18,7 +18,7 @@ static inline bool value_is_float(const Value *value) {
   return element_info[value->type->element].is_float;
 }
 static inline bool element_is_half(Element element) {
-  return element == ELEMENT_F16 || element == ELEMENT_BF16;
+  return element_info[element].is_float && element_info[element].bits < 32;
 }
 static inline bool op_is_float_cast(const Op *op) {
   return op->kind == OP_CAST && value_is_float(op->operands[0]) && value_is_float(op->results);

@@ -3,42 +3,12 @@
 #define ATTN_IR_IR_H
 
 #include "ir/expr/expr.h"
+#include "ir/ops.h"
+#include "ir/support/elements.h"
 #include <attn/ir.h>
 
 enum { MAX_SIZES = 4096 };
 #define MAX_BYTES (INT64_C(1) << 62) // of one tensor
-
-typedef enum Element {
-  ELEMENT_I1, // a byte in memory: written as 0 or 1, and true when not 0
-  ELEMENT_I8,
-  ELEMENT_I16,
-  ELEMENT_I32,
-  ELEMENT_I64,
-  ELEMENT_F16,
-  ELEMENT_BF16,
-  ELEMENT_F32,
-  ELEMENT_F64,
-  ELEMENT_COUNT
-} Element;
-
-typedef struct ElementInfo {
-  const char *name;
-  int bits, bytes;
-  bool is_float;
-} ElementInfo;
-
-extern const ElementInfo element_info[ELEMENT_COUNT];
-
-// The range of an integer type.
-int64_t element_min(Element element);
-int64_t element_max(Element element);
-
-// One element: `f` for the float types, `i` (sign-extended) for the rest. Results of f16 and bf16
-// arithmetic are held at f32's precision until a cast or a store rounds them.
-typedef union Scalar {
-  int64_t i;
-  double f;
-} Scalar;
 
 // Interned, so equal types are the same pointer. Rank 0 is a scalar. A dim reads sizes only.
 typedef struct Type {
@@ -46,34 +16,6 @@ typedef struct Type {
   int rank;
   const Expr *dims[MAX_RANK];
 } Type;
-
-typedef enum OpKind {
-#define OP(kind, name, class, operands, elements) OP_##kind,
-#include "ir/ops.h"
-#undef OP
-  OP_COUNT
-} OpKind;
-
-typedef enum OpClass {
-  CLASS_SOURCE,
-  CLASS_ELEMENTWISE,
-  CLASS_COMPARISON, // elementwise, with an i1 result
-  CLASS_VIEW,
-  CLASS_TENSOR,
-  CLASS_KERNEL, // has a region, and becomes launches
-  CLASS_REGION, // stands only in a region
-} OpClass;
-
-typedef enum ElementSet { TAKES_ANY, TAKES_NUMBER, TAKES_INTEGER, TAKES_FLOAT } ElementSet;
-
-typedef struct OpInfo {
-  const char *name;
-  OpClass op_class;
-  int operand_count;
-  ElementSet elements;
-} OpInfo;
-
-extern const OpInfo op_info[OP_COUNT];
 
 typedef struct Op Op;
 
@@ -346,11 +288,13 @@ const Expr *expr_load(ExprPool *pool, Value *tensor, const Expr *const *indices)
 const Expr *clamp_to_axis(ExprPool *pool, const Expr *index, const Expr *dim);
 
 // An elementwise or comparison op on one set of operands; the folder and the interpreter share it.
-Scalar scalar_evaluate(OpKind kind, Element operand, Element result, const Scalar *operands);
+// Results of f16 and bf16 arithmetic are held at f32's precision until a cast or a store rounds
+// them.
+Scalar scalar_evaluate(OpKind kind, Element from, Element to, const Scalar *operands);
+// The derivative of such an op's float result by one operand, at these operands.
+double scalar_derivative(OpKind kind, int by, const Scalar *operands, double result);
 // The nearest value of a float type, or the wrapped value of an integer type.
 Scalar scalar_round(Element element, Scalar value);
-Scalar scalar_load(Element element, const void *data, int64_t position);
-void scalar_store(Element element, void *data, int64_t position, Scalar value);
 
 // These three need a guard.
 bool function_verify(Function *function);

@@ -1,13 +1,7 @@
-// Modules, functions, types and the op table.
+// Modules, functions and types.
 #include "ir/builder.h"
 
 #include <inttypes.h>
-
-const OpInfo op_info[OP_COUNT] = {
-#define OP(kind, name, class, operands, elements) {name, CLASS_##class, operands, TAKES_##elements},
-#include "ir/ops.h"
-#undef OP
-};
 
 const char *const mask_names[MASK_NAME_COUNT] = {"causal", "kv_cache", "sliding_window"};
 
@@ -117,8 +111,9 @@ bool element_is_in(Element element, ElementSet set) {
   case TAKES_NUMBER: return element != ELEMENT_I1;
   case TAKES_INTEGER: return !element_info[element].is_float;
   case TAKES_FLOAT: return element_info[element].is_float;
-  default: return true;
+  case TAKES_ANY: break;
   }
+  return true;
 }
 
 bool reduction_takes(Reduction reduction, Element element) {

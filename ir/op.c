@@ -71,7 +71,21 @@ void op_map_exprs(Module *module, Op *op, ExprMap *map, void *data) {
     break;
   case OP_MAP: map_in_place(&mapper, &op->attr.map.extent, op->attr.map.extent ? 1 : 0); break;
   case OP_MASK: op->attr.mask = map_mask(&mapper, op->attr.mask); break;
-  default: break;
+  case OP_CONSTANT:
+  case OP_IOTA:
+  case OP_RESHAPE:
+  case OP_TRANSPOSE:
+  case OP_BROADCAST:
+  case OP_GATHER:
+  case OP_CONCAT:
+  case OP_REDUCE:
+  case OP_MATMUL:
+  case OP_SOFTMAX:
+  case OP_ATTENTION:
+  case OP_ATTENTION_GRAD:
+  CASES(ARITHMETIC_OPS)
+  CASES(COMPARISON_OPS)
+  CASES(MIXED_TYPE_OPS) break;
   }
 }
 

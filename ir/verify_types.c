@@ -188,8 +188,11 @@ static bool shapes_fit(Function *f, const Op *op) {
   case OP_ATTENTION_GRAD:
   case OP_ATTENTION: return attention_fits(f, op);
   case OP_MAP: return op->attr.map.reduction == REDUCE_NONE || op->attr.map.extent;
-  default: return broadcasts(f, op, 0, true);
+  CASES(ARITHMETIC_OPS)
+  CASES(COMPARISON_OPS)
+  CASES(MIXED_TYPE_OPS) return broadcasts(f, op, 0, true);
   }
+  return false;
 }
 
 static bool operands_have(const Op *op, int begin, int end, Element element) {
@@ -206,8 +209,6 @@ static bool is_float(const Type *type) {
 static bool elements_fit(const Op *op) {
   const Type *result = op->results->type, *first = op->operand_count ? operand_type(op, 0) : result;
   Element element = result->element;
-  if (op_info[op->kind].op_class == CLASS_COMPARISON)
-    return element == ELEMENT_I1 && operands_have(op, 0, 2, first->element);
   switch (op->kind) {
   case OP_CAST: return true;
   case OP_SELECT: return first->element == ELEMENT_I1 && operands_have(op, 1, 3, element);
@@ -229,8 +230,19 @@ static bool elements_fit(const Op *op) {
   case OP_MAP: return reduction_takes(op->attr.map.reduction, element);
   case OP_LOAD: return op->attr.load.tensor && op->attr.load.tensor->type->element == element;
   case OP_MASK: return element == ELEMENT_I1 && first->element == ELEMENT_I1;
-  default: return operands_have(op, 0, op->operand_count, element);
+  CASES(COMPARISON_OPS) return element == ELEMENT_I1 && operands_have(op, 0, 2, first->element);
+  case OP_CONSTANT:
+  case OP_IOTA:
+  case OP_INDEX:
+  case OP_RESHAPE:
+  case OP_TRANSPOSE:
+  case OP_SLICE:
+  case OP_BROADCAST:
+  case OP_VIEW:
+  case OP_CONCAT: CASES(ARITHMETIC_OPS)
+  case OP_SOFTMAX: return operands_have(op, 0, op->operand_count, element);
   }
+  return false;
 }
 
 static bool operand_count_fits(const Op *op) {

@@ -92,8 +92,9 @@ const Expr *clamp_to_axis(ExprPool *pool, const Expr *index, const Expr *dim) {
   return expr_clamp(pool, index, expr_constant(pool, 0), expr_offset(pool, dim, -1));
 }
 
-static const Expr *source_on_axis(ExprPool *pool, const Op *view, const Expr *const *index,
+static const Expr *source_on_axis(Module *module, const Op *view, const Expr *const *index,
                                   int axis) {
+  ExprPool *pool = module->exprs;
   const Type *source = view->operands[0]->type;
   int rank = view->results->type->rank;
   const Expr *dim = source->dims[axis];
@@ -113,9 +114,10 @@ static const Expr *source_on_axis(ExprPool *pool, const Op *view, const Expr *co
     if (axis == view->attr.axis)
       return clamp_to_axis(pool, expr_load(pool, view->operands[1], index + axis), dim);
     return index[axis < view->attr.axis ? axis : axis + rank - source->rank];
-  default:
+  case OP_VIEW:
     // Clamping first lets the variables' own extents prove it needless.
     return expr_substitute(pool, clamp_to_axis(pool, view->attr.indices[axis], dim), index, rank);
+  default: UNREACHABLE(module->context);
   }
 }
 
@@ -127,7 +129,7 @@ void view_source_index(Module *module, const Op *view, const Expr *const *index,
     reshape_source_index(module->exprs, view->results->type, source, index, found);
   else
     for (int k = 0; k < source->rank; k++)
-      found[k] = source_on_axis(module->exprs, view, index, k);
+      found[k] = source_on_axis(module, view, index, k);
   for (int k = 0; k < source->rank; k++)
     source_index[k] = found[k];
 }

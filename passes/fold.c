@@ -39,7 +39,7 @@ Value *build_at_least(Builder *b, const Expr *left, const Expr *right) {
 }
 
 static Value *fold_splats(Builder *b, const Op *op) {
-  Scalar operands[3];
+  Scalar operands[MAX_SCALAR_OPERANDS];
   for (int k = 0; k < op->operand_count; k++) {
     const Scalar *splat = splat_of(op->operands[k]);
     if (!splat)
@@ -119,7 +119,9 @@ static Value *chosen_operand(const Op *op) {
     return defined_by(x[0], op->kind) ? x[0]->op->operands[0] : NULL;
   if (op->operand_count != 2)
     return NULL;
-  bool commutes = op->kind != OP_SUB && op->kind != OP_DIV && op->kind != OP_POW;
+  bool commutes = op->kind == OP_ADD || op->kind == OP_MUL || op->kind == OP_MIN ||
+                  op->kind == OP_MAX || op->kind == OP_AND || op->kind == OP_OR ||
+                  op->kind == OP_XOR;
   for (int k = commutes ? 0 : 1; k < 2; k++) {
     if (is_neutral(op->kind, x[k]))
       return x[1 - k];

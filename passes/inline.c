@@ -29,7 +29,7 @@ static Value *load(const Inliner *inliner, const Place *place) {
 
 static Value *inline_elementwise(Inliner *inliner, const Place *place) {
   const Op *op = place->tensor->op;
-  Value *operands[3] = {0};
+  Value *operands[MAX_SCALAR_OPERANDS] = {0};
   for (int k = 0; k < op->operand_count; k++) {
     Place operand = place_operand(module_of(inliner), place, k);
     operands[k] = inline_place(inliner, &operand);

@@ -119,7 +119,7 @@ static const Expr *read_arithmetic(IndexReader *reader, const Place *place) {
     return expr_constant(reader->module->exprs, value.i);
   if (!op_is_elementwise(op) || value_is_float(op->operands[0]))
     return NULL;
-  const Expr *x[3] = {0};
+  const Expr *x[MAX_SCALAR_OPERANDS] = {0};
   for (int k = 0; k < op->operand_count; k++)
     x[k] = read_integer(reader, place_operand(reader->module, place, k));
   return integer_op_expr(reader->module->exprs, op, x);

@@ -114,7 +114,7 @@ static void add_exprs(Identity *identity, const Expr *const *exprs, int count) {
 
 // False for the ops that are never merged.
 static bool identify(const Op *op, Identity *identity) {
-  if (op->region || op->operand_count > MAX_RANK)
+  if (op->operand_count > MAX_RANK)
     return false;
   int rank = op->results->type->rank;
   identity->count = 0;
@@ -148,7 +148,15 @@ static bool identify(const Op *op, Identity *identity) {
     add_exprs(identity, op->attr.load.indices, op->attr.load.tensor->type->rank);
     break;
   case OP_MASK: add_word(identity, (intptr_t)op->attr.mask); break;
-  default: break;
+  case OP_ATTENTION:
+  case OP_ATTENTION_GRAD:
+  case OP_MAP: return false;
+  case OP_RESHAPE:
+  case OP_BROADCAST:
+  case OP_MATMUL:
+  CASES(ARITHMETIC_OPS)
+  CASES(COMPARISON_OPS)
+  CASES(MIXED_TYPE_OPS) break;
   }
   return true;
 }

@@ -83,6 +83,7 @@ Val emit_math(Kernel *k, OpKind kind, Val x, Val y) {
   case OP_ERF: return series_near_zero(k, x, erf_series, coarse_erf(k, x));
   case OP_SIN: return of_angle(k, MATH_SIN_OF_TURNS, x);
   case OP_COS: return of_angle(k, MATH_COS_OF_TURNS, x);
-  default: return power(k, x, y);
+  case OP_POW: return power(k, x, y);
+  default: UNREACHABLE(arena_context(k->arena));
   }
 }

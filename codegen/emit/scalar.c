@@ -24,18 +24,10 @@ static Val emit_cast(Kernel *k, Element from, Element to, Val x) {
   return from_bits(k, to, to_bits(k, to, x));
 }
 
-static Val emit_comparison(Kernel *k, OpKind kind, Element element, Val a, Val b) {
-  static const struct {
-    LLVMIntPredicate on_integers;
-    LLVMRealPredicate on_floats;
-  } predicates[OP_COUNT] = {
-      [OP_EQ] = {LLVMIntEQ, LLVMRealOEQ},  [OP_NE] = {LLVMIntNE, LLVMRealUNE},
-      [OP_LT] = {LLVMIntSLT, LLVMRealOLT}, [OP_LE] = {LLVMIntSLE, LLVMRealOLE},
-      [OP_GT] = {LLVMIntSGT, LLVMRealOGT}, [OP_GE] = {LLVMIntSGE, LLVMRealOGE},
-  };
-  if (element_info[element].is_float)
-    return LLVMBuildFCmp(k->builder, predicates[kind].on_floats, a, b, "");
-  return LLVMBuildICmp(k->builder, predicates[kind].on_integers, a, b, "");
+static Val compare(Kernel *k, bool is_float, LLVMRealPredicate on_floats,
+                   LLVMIntPredicate on_integers, Val a, Val b) {
+  return is_float ? LLVMBuildFCmp(k->builder, on_floats, a, b, "")
+                  : LLVMBuildICmp(k->builder, on_integers, a, b, "");
 }
 
 // LLVM leaves x / 0 and the lowest integer over -1 undefined.
@@ -51,71 +43,66 @@ static Val shift(Kernel *k, LLVMOpcode opcode, Val a, Val b) {
   return LLVMBuildBinOp(k->builder, opcode, a, count, "");
 }
 
-static Val on_integers(Kernel *k, OpKind kind, Val a, Val b) {
-  Val no = LLVMConstNull(k->i1);
-  bool is_truth = LLVMTypeOf(a) == k->i1;
-  switch (kind) {
-  case OP_NEG: return sub(k, int_like(a, 0), a);
-  case OP_ABS: return call_overloaded(k, "llvm.abs", VALS(a, no));
-  case OP_NOT: return negation(k, a);
-  case OP_CLZ: return call_overloaded(k, "llvm.ctlz", VALS(a, no));
-  case OP_DIV: return divide_integers(k, a, b);
-  case OP_MIN: return is_truth ? both(k, a, b) : minimum(k, a, b);
-  case OP_MAX: return is_truth ? either(k, a, b) : maximum(k, a, b);
-  case OP_AND: return both(k, a, b);
-  case OP_OR: return either(k, a, b);
-  case OP_XOR: return LLVMBuildXor(k->builder, a, b, "");
-  case OP_SHL: return shift(k, LLVMShl, a, b);
-  case OP_SHR: return shift(k, LLVMAShr, a, b);
-  default: return shift(k, LLVMLShr, a, b);
-  }
-}
-
-static Val on_floats(Kernel *k, OpKind kind, Val a, Val b) {
-  static const char *const intrinsics[OP_COUNT] = {
-      [OP_ABS] = "llvm.fabs",    [OP_SQRT] = "llvm.sqrt",       [OP_FLOOR] = "llvm.floor",
-      [OP_CEIL] = "llvm.ceil",   [OP_ROUND] = "llvm.roundeven", [OP_MIN] = "llvm.minimum",
-      [OP_MAX] = "llvm.maximum",
-  };
-  if (intrinsics[kind])
-    return call_overloaded(k, intrinsics[kind], (Val[]){a, b}, op_info[kind].operand_count);
-  if (kind == OP_NEG)
-    return negation(k, a);
-  if (kind == OP_DIV)
-    return quotient(k, a, b);
+static Val by_way_of_f32(Kernel *k, OpKind kind, Val a, Val b) {
   Val x = LLVMBuildFPCast(k->builder, a, k->f32, "");
   Val y = b ? LLVMBuildFPCast(k->builder, b, k->f32, "") : NULL;
   return LLVMBuildFPCast(k->builder, emit_math(k, kind, x, y), LLVMTypeOf(a), "");
 }
 
+// Has no default, so that an op without a case fails the build.
 Val emit_elementwise(Kernel *k, OpKind kind, Element element, Val a, Val b) {
-  if (op_info[kind].op_class == CLASS_COMPARISON)
-    return emit_comparison(k, kind, element, a, b);
+  bool is_float = element_info[element].is_float, is_truth = LLVMTypeOf(a) == k->i1;
+  Val no = LLVMConstNull(k->i1);
   switch (kind) {
-  case OP_ADD: return add(k, a, b);
-  case OP_SUB: return sub(k, a, b);
-  case OP_MUL: return mul(k, a, b);
-  default:
-    return element_info[element].is_float ? on_floats(k, kind, a, b) : on_integers(k, kind, a, b);
-  }
-}
-
-int scalar_op_cost(const Op *op) {
-  switch (op->kind) {
-  case OP_ERF:
-  case OP_POW: return 24;
+  case OP_NEG: return is_float ? negation(k, a) : sub(k, int_like(a, 0), a);
+  case OP_ABS:
+    return is_float ? call_overloaded(k, "llvm.fabs", VALS(a))
+                    : call_overloaded(k, "llvm.abs", VALS(a, no));
   case OP_EXP:
   case OP_LOG:
   case OP_TANH:
-  case OP_SQRT:
+  case OP_ERF:
   case OP_SIN:
   case OP_COS:
-  case OP_DIV: return 12;
-  case OP_LOAD:
-  case OP_INDEX:
-  case OP_MASK: return 4;
-  default: return 1;
+  case OP_POW: return by_way_of_f32(k, kind, a, b);
+  case OP_SQRT: return call_overloaded(k, "llvm.sqrt", VALS(a));
+  case OP_FLOOR: return call_overloaded(k, "llvm.floor", VALS(a));
+  case OP_CEIL: return call_overloaded(k, "llvm.ceil", VALS(a));
+  case OP_ROUND: return call_overloaded(k, "llvm.roundeven", VALS(a));
+  case OP_NOT: return negation(k, a);
+  case OP_CLZ: return call_overloaded(k, "llvm.ctlz", VALS(a, no));
+  case OP_ADD: return add(k, a, b);
+  case OP_SUB: return sub(k, a, b);
+  case OP_MUL: return mul(k, a, b);
+  case OP_DIV: return is_float ? quotient(k, a, b) : divide_integers(k, a, b);
+  case OP_MIN:
+    if (is_float)
+      return call_overloaded(k, "llvm.minimum", VALS(a, b));
+    return is_truth ? both(k, a, b) : minimum(k, a, b);
+  case OP_MAX:
+    if (is_float)
+      return call_overloaded(k, "llvm.maximum", VALS(a, b));
+    return is_truth ? either(k, a, b) : maximum(k, a, b);
+  case OP_AND: return both(k, a, b);
+  case OP_OR: return either(k, a, b);
+  case OP_XOR: return LLVMBuildXor(k->builder, a, b, "");
+  case OP_SHL: return shift(k, LLVMShl, a, b);
+  case OP_SHR: return shift(k, LLVMAShr, a, b);
+  case OP_SHRU: return shift(k, LLVMLShr, a, b);
+  case OP_EQ: return compare(k, is_float, LLVMRealOEQ, LLVMIntEQ, a, b);
+  case OP_NE: return compare(k, is_float, LLVMRealUNE, LLVMIntNE, a, b);
+  case OP_LT: return compare(k, is_float, LLVMRealOLT, LLVMIntSLT, a, b);
+  case OP_LE: return compare(k, is_float, LLVMRealOLE, LLVMIntSLE, a, b);
+  case OP_GT: return compare(k, is_float, LLVMRealOGT, LLVMIntSGT, a, b);
+  case OP_GE: return compare(k, is_float, LLVMRealOGE, LLVMIntSGE, a, b);
+  CASES(MIXED_TYPE_OPS)
+  CASES(STRUCTURAL_OPS) break;
   }
+  UNREACHABLE(arena_context(k->arena));
+}
+
+int scalar_op_cost(const Op *op) {
+  return op_info[op->kind].cost;
 }
 
 Val emit_scalar_op(Kernel *k, const Indices *at, const Op *op, const Val *operands) {
@@ -136,7 +123,9 @@ Val emit_scalar_op(Kernel *k, const Indices *at, const Op *op, const Val *operan
                         op->attr.load.indices);
   case OP_CAST: return emit_cast(k, op->operands[0]->type->element, element, operands[0]);
   case OP_SELECT: return choose(k, operands[0], operands[1], operands[2]);
-  default:
+  CASES(ARITHMETIC_OPS)
+  CASES(COMPARISON_OPS)
     return emit_elementwise(k, op->kind, op->operands[0]->type->element, operands[0], operands[1]);
+  default: UNREACHABLE(arena_context(k->arena));
   }
 }

@@ -4,8 +4,11 @@
 
 #include <string.h>
 
-_Static_assert(ATTN_F64 - ELEMENT_F64 == 0 && ATTN_MAX_RANK - MAX_RANK == 0,
-               "the public enums mirror the internal ones");
+#define ROW(kind, ...)                                                                             \
+  _Static_assert(+ATTN_##kind == +ELEMENT_##kind, "AttnElement mirrors Element");
+ELEMENT_TYPES(ROW)
+#undef ROW
+_Static_assert(+ATTN_MAX_RANK == +MAX_RANK, "the public limit mirrors the internal one");
 
 const char *attn_version(void) {
   return ATTN_VERSION;

@@ -14,8 +14,12 @@ static const Expr *rebuild(ExprPool *pool, const Expr *e, const Expr *const *x) 
   case EXPR_MAX: return expr_max(pool, x[0], x[1]);
   case EXPR_WRAP: return expr_wrap(pool, x[0], (int)e->number);
   case EXPR_SELECT: return expr_select(pool, x[0], x[1], x[2]);
-  default: return e;
+  case EXPR_CONSTANT:
+  case EXPR_SIZE:
+  case EXPR_INDEX:
+  case EXPR_SUM: break;
   }
+  UNREACHABLE(arena_context(pool->arena));
 }
 
 static const Expr *rewrite_sum(ExprPool *pool, const Expr *e, ExprReplace *replace, void *data) {
@@ -78,32 +82,32 @@ void expr_visit(const Expr *e, void (*visit)(void *data, const Expr *node), void
   visit(data, e);
 }
 
-int64_t expr_evaluate(const Expr *e, const ExprInputs *inputs) {
-  switch (e->kind) {
-  case EXPR_CONSTANT: return e->number;
-  case EXPR_SIZE: return inputs->sizes[e->number];
-  case EXPR_INDEX: return inputs->indices[e->number];
-  case EXPR_SUM: {
-    int64_t sum = e->number;
-    for (int k = 0; k < e->operand_count; k++)
-      sum = wrapping_add(sum, wrapping_mul(e->factors[k], expr_evaluate(e->operands[k], inputs)));
-    return sum;
-  }
-  default: break;
-  }
-  int64_t x[MAX_RANK] = {0};
+static int64_t evaluate_sum(const Expr *e, const ExprInputs *inputs) {
+  int64_t sum = e->number;
   for (int k = 0; k < e->operand_count; k++)
+    sum = wrapping_add(sum, wrapping_mul(e->factors[k], expr_evaluate(e->operands[k], inputs)));
+  return sum;
+}
+
+int64_t expr_evaluate(const Expr *e, const ExprInputs *inputs) {
+  int64_t x[MAX_RANK] = {0};
+  for (int k = 0; e->kind != EXPR_SUM && e->kind != EXPR_INDEX && k < e->operand_count; k++)
     x[k] = expr_evaluate(e->operands[k], inputs);
   switch (e->kind) {
+  case EXPR_CONSTANT: break;
+  case EXPR_SIZE: return inputs->sizes[e->number];
+  case EXPR_INDEX: return inputs->indices[e->number];
   case EXPR_LOAD: return inputs->load(inputs->data, e->tensor, x);
+  case EXPR_SUM: return evaluate_sum(e, inputs);
   case EXPR_PRODUCT: return wrapping_mul(x[0], x[1]);
   case EXPR_DIV: return floor_div(x[0], x[1]);
   case EXPR_MOD: return floor_mod(x[0], x[1]);
   case EXPR_MIN: return x[0] < x[1] ? x[0] : x[1];
   case EXPR_MAX: return x[0] > x[1] ? x[0] : x[1];
   case EXPR_WRAP: return wrap_to_bits(x[0], (int)e->number);
-  default: return x[0] >= 0 ? x[1] : x[2];
+  case EXPR_SELECT: return x[0] >= 0 ? x[1] : x[2];
   }
+  return e->number;
 }
 
 typedef struct ExprPrinter {

@@ -31,7 +31,7 @@ Tensor interpret_elementwise(Interpreter *in, const Op *op, const Shape *shape) 
   int count = op->operand_count;
   // An axis along which no operand changes is computed once.
   Shape distinct = *shape;
-  Tensor operands[3];
+  Tensor operands[MAX_SCALAR_OPERANDS];
   for (int n = 0; n < count; n++)
     operands[n] = tensor_broadcast(operand_tensor(in, op, n), shape);
   int axis = 0;
@@ -45,11 +45,11 @@ Tensor interpret_elementwise(Interpreter *in, const Op *op, const Shape *shape) 
   Tensor result = create_result(in, op, &distinct);
   int64_t index[MAX_RANK] = {0};
   do {
-    Row rows[3], target = tensor_row(&result, axis, index);
+    Row rows[MAX_SCALAR_OPERANDS], target = tensor_row(&result, axis, index);
     for (int n = 0; n < count; n++)
       rows[n] = tensor_row(&operands[n], axis, index);
     for (int64_t k = 0; k < target.length; k++) {
-      Scalar scalars[3] = {{0}};
+      Scalar scalars[MAX_SCALAR_OPERANDS] = {{0}};
       for (int n = 0; n < count; n++)
         scalars[n] = row_load(&rows[n], k);
       row_store(&target, k, interpret_scalar(in, op, scalars));
@@ -215,7 +215,8 @@ Tensor interpret_tensor_op(Interpreter *in, const Op *op, const Shape *shape) {
   case OP_CONCAT: concat(in, op, result); break;
   case OP_REDUCE: reduce(op, x, &result); break;
   case OP_SOFTMAX: softmax(in, x, op->attr.axis, &result); break;
-  default: matmul(in, op, &result); break;
+  case OP_MATMUL: matmul(in, op, &result); break;
+  default: UNREACHABLE(in->context);
   }
   return result;
 }

@@ -20,31 +20,6 @@ Gradients *gradients_start(Interpreter *in, Arena *arena, const Op *op) {
   return gradients;
 }
 
-// The derivative of y = op(x) by operand n.
-static double partial(OpKind kind, int n, const Scalar *x, double y) {
-  switch (kind) {
-  case OP_CAST:
-  case OP_ADD: return 1;
-  case OP_NEG: return -1;
-  case OP_SUB: return n ? -1 : 1;
-  case OP_ABS: return (x[0].f > 0) - (x[0].f < 0);
-  case OP_EXP: return y;
-  case OP_LOG: return 1 / x[0].f;
-  case OP_TANH: return 1 - y * y;
-  case OP_ERF: return 1.1283791670955126 * exp(-x[0].f * x[0].f);
-  case OP_SQRT: return 0.5 / y;
-  case OP_SIN: return cos(x[0].f);
-  case OP_COS: return -sin(x[0].f);
-  case OP_MUL: return x[1 - n].f;
-  case OP_DIV: return n ? -y / x[1].f : 1 / x[1].f;
-  case OP_POW: return n ? y * log(x[0].f) : x[1].f * pow(x[0].f, x[1].f - 1);
-  case OP_MIN:
-  case OP_MAX: return x[0].f == x[1].f ? 0.5 : x[n].f == y;
-  case OP_SELECT: return n == (x[0].i ? 1 : 2);
-  default: return 0;
-  }
-}
-
 // The logit's derivative by what the region loads from `bias`, or else by the score.
 static double slope(const Rows *rows, int64_t lane, const Value *bias) {
   const Block *block = rows->region.block;
@@ -54,13 +29,13 @@ static double slope(const Rows *rows, int64_t lane, const Value *bias) {
     const Op *op = block->ops.items[k];
     double sum = op->kind == OP_LOAD && op->attr.load.tensor == bias;
     int count = element_info[op->results->type->element].is_float ? op->operand_count : 0;
-    Scalar x[3] = {{0}};
+    Scalar x[MAX_SCALAR_OPERANDS] = {{0}};
     for (int n = 0; n < count; n++)
       x[n] = region_value(&rows->region, op->operands[n], lane);
     for (int n = 0; n < count; n++) {
       double tangent = tangents[op->operands[n]->id];
       double y = region_value(&rows->region, op->results, lane).f;
-      double factor = tangent != 0 ? partial(op->kind, n, x, y) : 0;
+      double factor = tangent != 0 ? scalar_derivative(op->kind, n, x, y) : 0;
       sum += factor != 0 ? factor * tangent : 0;
     }
     tangents[op->results->id] = sum;

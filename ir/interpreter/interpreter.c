@@ -121,8 +121,11 @@ static Tensor interpret_op(Interpreter *in, const Op *op) {
   case CLASS_VIEW: return interpret_view(in, op, &shape);
   case CLASS_TENSOR: return interpret_tensor_op(in, op, &shape);
   case CLASS_KERNEL: return interpret_map(in, op, &shape);
-  default: return interpret_elementwise(in, op, &shape);
+  case CLASS_ELEMENTWISE:
+  case CLASS_COMPARISON: return interpret_elementwise(in, op, &shape);
+  case CLASS_REGION: break;
   }
+  UNREACHABLE(in->context);
 }
 
 static bool is_used(const Op *op, const size_t *uses) {

@@ -5,6 +5,7 @@
 #ifndef ATTN_IR_INTERPRETER_INTERPRETER_H
 #define ATTN_IR_INTERPRETER_INTERPRETER_H
 
+#include "ir/inspect.h"
 #include "ir/interpreter/tensor.h"
 
 // A scalar of a region, for each of a run of values of one index variable: the lanes.
@@ -55,8 +56,7 @@ static inline const Tensor *operand_tensor(const Interpreter *in, const Op *op, 
 
 // How computed values of a type are stored.
 static inline Element held_as(const Type *type) {
-  return type->element == ELEMENT_F16 || type->element == ELEMENT_BF16 ? ELEMENT_F32
-                                                                       : type->element;
+  return element_is_half(type->element) ? ELEMENT_F32 : type->element;
 }
 
 int64_t interpret_expr(const Interpreter *in, const Expr *e, const int64_t *indices);

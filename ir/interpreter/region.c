@@ -90,7 +90,7 @@ static Scalar run_lane(const Region *region, const Op *op, int64_t lane) {
                         (Scalar){.i = interpret_expr(region->in, op->attr.expr, region->indices)});
   if (op->kind == OP_LOAD)
     return interpret_load(region->in, op->attr.load.tensor, op->attr.load.indices, region->indices);
-  Scalar operands[3];
+  Scalar operands[MAX_SCALAR_OPERANDS];
   for (int k = 0; k < op->operand_count; k++)
     operands[k] = region_value(region, op->operands[k], lane);
   return interpret_scalar(region->in, op, operands);

@@ -12,12 +12,10 @@ static double next_uniform(Interpreter *in) {
 
 // f32 gets 16 times its rounding, for long sums and for the hardware's approximate functions.
 static double largest_error(Element element, double size) {
-  switch (element) {
-  case ELEMENT_F16: return fmax(size * 0x1p-11, fmin(size, 0x1p-25)); // subnormals have fewer bits
-  case ELEMENT_BF16: return size * 0x1p-8;
-  case ELEMENT_F32: return size * 0x1p-20;
-  default: return size * 0x1p-49;
-  }
+  const ElementInfo *info = &element_info[element];
+  double error = size / (double)(INT64_C(1) << (info->precision - (info->bits >= 32 ? 4 : 0)));
+  // Weights reach f16's subnormals, which have fewer bits.
+  return element == ELEMENT_F16 ? fmax(error, fmin(size, 0x1p-25)) : error;
 }
 
 double perturb(Interpreter *in, Element element, double x) {

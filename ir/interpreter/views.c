@@ -23,6 +23,7 @@ Tensor interpret_source(Interpreter *in, const Op *op, const Shape *shape) {
     return iota(in, element, op->attr.axis, shape);
   if (op->kind == OP_INDEX)
     return splat(in, element, (Scalar){.i = interpret_expr(in, op->attr.expr, NULL)}, shape);
+  INVARIANT(in->context, op->kind == OP_CONSTANT);
   if (op->attr.constant.data)
     return tensor_wrap(element, shape, op->attr.constant.data);
   return splat(in, held_as(op->results->type), op->attr.constant.splat, shape);
@@ -87,6 +88,7 @@ Tensor interpret_view(Interpreter *in, const Op *op, const Shape *shape) {
   case OP_SLICE: return slice(in, x, op->attr.slice, shape);
   case OP_BROADCAST: return tensor_share(tensor_broadcast(x, shape));
   case OP_GATHER: return gather(in, x, operand_tensor(in, op, 1), op->attr.axis, shape);
-  default: return general_view(in, op, shape);
+  case OP_VIEW: return general_view(in, op, shape);
+  default: UNREACHABLE(in->context);
   }
 }

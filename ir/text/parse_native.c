@@ -201,8 +201,8 @@ static bool find_number_element(Parser *p, const Statement *s, Value *const *ope
 static Value *parse_elementwise(Parser *p, Statement *s) {
   Lexer *lexer = &p->lexer;
   int count = op_info[s->kind].operand_count;
-  Value *operands[3] = {0};
-  Lexer numbers[3];
+  Value *operands[MAX_SCALAR_OPERANDS] = {0};
+  Lexer numbers[MAX_SCALAR_OPERANDS];
   for (int k = 0; k < count; k++) {
     if (k && !expect_mark(lexer, ","))
       return NULL;

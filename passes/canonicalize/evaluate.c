@@ -93,7 +93,7 @@ static Scalar evaluate_scalar(const Formula *formula, const Op *op, const ExprIn
       indices[k] = expr_evaluate(op->attr.load.indices[k], inputs);
     return table_element(op->attr.load.tensor, indices);
   }
-  Scalar operands[3] = {0};
+  Scalar operands[MAX_SCALAR_OPERANDS] = {0};
   for (int k = 0; k < op->operand_count; k++)
     operands[k] = formula->values[op->operands[k]->id - formula->first_id];
   return scalar_evaluate(op->kind, op->operands[0]->type->element, element, operands);

@@ -301,6 +301,7 @@ Value *raise_softmax(Pass *pass, Builder *b, Op *op) {
   case OP_MUL: return raise_product(b, op, x);
   case OP_LOG: return raise_log(b, op, x);
   case OP_ADD: return raise_shifted_lse(b, op, x);
-  default: return raise_exp(b, op, x);
+  case OP_EXP: return raise_exp(b, op, x);
+  default: return NULL;
   }
 }

@@ -172,7 +172,8 @@ static Sources trace_operand(Module *module, Place place, bool moves_scales) {
 
 // The narrowest type that all three come in, or else f32.
 static const char *choose_element(Match *match, const Sources *sources) {
-  for (Element element = ELEMENT_F16; element <= ELEMENT_F32; element++) {
+  for (size_t n = 0; n < COUNT_OF(fusable_elements); n++) {
+    Element element = fusable_elements[n];
     bool all_have_it = true;
     for (int k = 0; k < 3; k++) {
       match->operands[k] = sources[k].of_type[element];
@@ -185,8 +186,7 @@ static const char *choose_element(Match *match, const Sources *sources) {
   for (int k = 0; k < 3; k++) {
     if (!match->operands[k].place.tensor)
       match->operands[k] = sources[k].last;
-    Element element = match->operands[k].place.tensor->type->element;
-    if (element < ELEMENT_F16 || element > ELEMENT_F32)
+    if (!element_is_fusable(match->operands[k].place.tensor->type->element))
       return "Q, K and V must be f16, bf16 or f32";
   }
   return NULL;

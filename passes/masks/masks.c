@@ -199,7 +199,7 @@ static Value *specialize_op(const Matcher *m, Builder *b, Op *op, const Outcome 
     return build_splat(b, type, outcome->value);
   if (outcome->source != slot_of(&m->p, op->results))
     return values[outcome->source];
-  Value *operands[3];
+  Value *operands[MAX_SCALAR_OPERANDS];
   bool is_changed = false;
   for (int k = 0; k < op->operand_count; k++) {
     operands[k] = values[slot_of(&m->p, op->operands[k])];

@@ -82,7 +82,7 @@ static Outcome evaluate_op(const Op *op, const Outcome *const *x) {
     return exactly(op, op->attr.constant.splat);
   if (!op_is_elementwise(op))
     return (Outcome){0};
-  Scalar values[3];
+  Scalar values[MAX_SCALAR_OPERANDS];
   bool is_exact = true;
   for (int k = 0; k < op->operand_count; k++) {
     values[k] = x[k]->value;
@@ -102,7 +102,7 @@ void evaluate_region(const Predicates *p, unsigned assignment, Outcome *outcomes
     outcomes[slot] = (Outcome){.source = slot};
   for (size_t n = 0; n < p->region->ops.count; n++, slot++) {
     const Op *op = p->region->ops.items[n];
-    const Outcome *x[3] = {outcomes, outcomes, outcomes};
+    const Outcome *x[MAX_SCALAR_OPERANDS] = {outcomes, outcomes, outcomes};
     for (int k = 0; k < op->operand_count; k++)
       x[k] = &outcomes[slot_of(p, op->operands[k])];
     if (op->kind == OP_SELECT && x[0]->is_exact) {

@@ -86,7 +86,7 @@ static SequenceLength pass_length_on(const Op *op, const IntegerValue *const *x)
 
 // Every whole number up to this has an exact float.
 static int64_t whole_limit(Element element) {
-  return element == ELEMENT_BF16 ? 1 << 8 : element == ELEMENT_F16 ? 1 << 11 : 1 << 24;
+  return 1 << element_info[element == ELEMENT_F64 ? ELEMENT_F32 : element].precision;
 }
 
 static const Expr *in_type(const Predicates *p, const Op *op, const Expr *e) {
@@ -125,7 +125,7 @@ static const Expr *op_expr(const Predicates *p, const Op *op, const IntegerValue
     return value_is_float(op->results)
                ? NULL
                : expr_load(p->pool, op->attr.load.tensor, op->attr.load.indices);
-  const Expr *x[3] = {0};
+  const Expr *x[MAX_SCALAR_OPERANDS] = {0};
   for (int k = 0; k < op->operand_count; k++)
     if (!(x[k] = operands[k]->expr))
       return NULL;
@@ -178,7 +178,7 @@ static bool solve_op(Predicates *p, const Op *op, const IntegerValue *integers, 
 static IntegerValue read_op(Predicates *p, const Op *op, const IntegerValue *integers) {
   if (op->kind == OP_MASK)
     return (IntegerValue){0};
-  const IntegerValue *operands[3] = {integers, integers, integers};
+  const IntegerValue *operands[MAX_SCALAR_OPERANDS] = {integers, integers, integers};
   IntegerValue integer = {.is_decided = op->operand_count || op->kind == OP_CONSTANT};
   for (int k = 0; k < op->operand_count; k++) {
     operands[k] = &integers[slot_of(p, op->operands[k])];

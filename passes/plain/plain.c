@@ -147,17 +147,9 @@ static void plan_results(Planner *planner) {
 }
 
 static int own_cost(const Op *op) {
-  switch (op->kind) {
-  case OP_EXP:
-  case OP_LOG:
-  case OP_TANH:
-  case OP_ERF:
-  case OP_SIN:
-  case OP_COS:
-  case OP_POW: return CHEAP + 1;
-  case OP_CONCAT: return op->operand_count;
-  default: return op_is_elementwise(op);
-  }
+  if (op_info[op->kind].is_transcendental)
+    return CHEAP + 1;
+  return op->kind == OP_CONCAT ? op->operand_count : op_is_elementwise(op);
 }
 
 static void estimate_cost(Planner *planner, const Op *op) {

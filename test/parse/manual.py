@@ -19,6 +19,6 @@ def check_named(page, names):
     assert names and not missing, (page.name, missing)
 
 
-check_named(native, re.findall(r'(?m)^OP\(\w+, "(\w+)"', (tables / "ops.h").read_text()))
+check_named(native, re.findall(r'ROW\(\w+, "(\w+)"', (tables / "ops.h").read_text()))
 rules = "".join(path.read_text() for path in (tables / "import").glob("*.c"))
 check_named(imported, re.findall(r'{"\w+\.(\w+)",\s+import_', rules))
