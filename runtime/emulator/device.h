@@ -1,6 +1,6 @@
 // What outlives a launch: the device, its memory, and loaded code objects.
-#ifndef ATTN_RUNTIME_EMU_DEVICE_H
-#define ATTN_RUNTIME_EMU_DEVICE_H
+#ifndef ATTN_RUNTIME_EMULATOR_DEVICE_H
+#define ATTN_RUNTIME_EMULATOR_DEVICE_H
 
 #include "runtime/emulator/target.h"
 #include <attn/emulator.h>

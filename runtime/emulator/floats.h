@@ -1,6 +1,6 @@
 // Conversions between float formats, written without branches so that loops over them vectorise.
-#ifndef ATTN_RUNTIME_EMU_FLOATS_H
-#define ATTN_RUNTIME_EMU_FLOATS_H
+#ifndef ATTN_RUNTIME_EMULATOR_FLOATS_H
+#define ATTN_RUNTIME_EMULATOR_FLOATS_H
 
 #include <stdint.h>
 #include <string.h>

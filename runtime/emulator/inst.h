@@ -1,6 +1,6 @@
 // A decoded instruction, and the parsed text that it is made from.
-#ifndef ATTN_RUNTIME_EMU_INST_H
-#define ATTN_RUNTIME_EMU_INST_H
+#ifndef ATTN_RUNTIME_EMULATOR_INST_H
+#define ATTN_RUNTIME_EMULATOR_INST_H
 
 #include "runtime/emulator/device.h"
 #include "runtime/emulator/trace.h"

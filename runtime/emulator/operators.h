@@ -1,6 +1,6 @@
 // The arithmetic of the scalar and vector units, generic over type and encoding.
-#ifndef ATTN_RUNTIME_EMU_OPERATORS_H
-#define ATTN_RUNTIME_EMU_OPERATORS_H
+#ifndef ATTN_RUNTIME_EMULATOR_OPERATORS_H
+#define ATTN_RUNTIME_EMULATOR_OPERATORS_H
 
 #include "runtime/emulator/wave.h"
 

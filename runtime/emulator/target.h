@@ -1,6 +1,6 @@
 // The processors that the emulator knows, as rows of capabilities.
-#ifndef ATTN_RUNTIME_EMU_TARGET_H
-#define ATTN_RUNTIME_EMU_TARGET_H
+#ifndef ATTN_RUNTIME_EMULATOR_TARGET_H
+#define ATTN_RUNTIME_EMULATOR_TARGET_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 // What the emulator tells the timing model: the instructions that each wave executed, in order.
-#ifndef ATTN_RUNTIME_EMU_TRACE_H
-#define ATTN_RUNTIME_EMU_TRACE_H
+#ifndef ATTN_RUNTIME_EMULATOR_TRACE_H
+#define ATTN_RUNTIME_EMULATOR_TRACE_H
 
 #include <attn/emulator.h>
 #include <stdbool.h>

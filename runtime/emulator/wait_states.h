@@ -1,7 +1,7 @@
 // The dependencies that hardware leaves to software, which must keep two instructions some wait
 // states apart. A wait state is one instruction, or one of the turns that an s_nop takes.
-#ifndef ATTN_RUNTIME_EMU_WAIT_STATES_H
-#define ATTN_RUNTIME_EMU_WAIT_STATES_H
+#ifndef ATTN_RUNTIME_EMULATOR_WAIT_STATES_H
+#define ATTN_RUNTIME_EMULATOR_WAIT_STATES_H
 
 #include "runtime/emulator/target.h"
 #include "runtime/emulator/trace.h"

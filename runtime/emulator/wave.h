@@ -1,6 +1,6 @@
 // The state of a running launch: its one workgroup at a time, and that workgroup's waves.
-#ifndef ATTN_RUNTIME_EMU_WAVE_H
-#define ATTN_RUNTIME_EMU_WAVE_H
+#ifndef ATTN_RUNTIME_EMULATOR_WAVE_H
+#define ATTN_RUNTIME_EMULATOR_WAVE_H
 
 #include "runtime/emulator/inst.h"
 

@@ -1,6 +1,6 @@
 // The constants of the timing model. Times are in clocks.
-#ifndef ATTN_RUNTIME_EMU_TIMING_MACHINE_H
-#define ATTN_RUNTIME_EMU_TIMING_MACHINE_H
+#ifndef ATTN_RUNTIME_EMULATOR_TIMING_MACHINE_H
+#define ATTN_RUNTIME_EMULATOR_TIMING_MACHINE_H
 
 #include "runtime/emulator/trace.h"
 

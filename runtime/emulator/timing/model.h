@@ -1,7 +1,7 @@
 // The state of the timing model. Every queue in it is first in, first out, so the time at which an
 // instruction will complete is known when it issues.
-#ifndef ATTN_RUNTIME_EMU_TIMING_MODEL_H
-#define ATTN_RUNTIME_EMU_TIMING_MODEL_H
+#ifndef ATTN_RUNTIME_EMULATOR_TIMING_MODEL_H
+#define ATTN_RUNTIME_EMULATOR_TIMING_MODEL_H
 
 #include "runtime/emulator/timing/machine.h"
 #include "runtime/emulator/timing/numbering.h"

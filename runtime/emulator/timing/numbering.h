@@ -1,6 +1,6 @@
 // Gives each distinct key a number, counting from 0 in order of first sight.
-#ifndef ATTN_RUNTIME_EMU_TIMING_NUMBERING_H
-#define ATTN_RUNTIME_EMU_TIMING_NUMBERING_H
+#ifndef ATTN_RUNTIME_EMULATOR_TIMING_NUMBERING_H
+#define ATTN_RUNTIME_EMULATOR_TIMING_NUMBERING_H
 
 #include <stdbool.h>
 #include <stddef.h>
