@@ -1,16 +1,11 @@
 // Turns a plan's JSON into checked records. After the first fault, readers give harmless values.
 #include "runtime/plan.h"
 
+#include "ir/support/elements.h"
 #include "runtime/error.h"
 #include "runtime/json.h"
 #include "runtime/program.h"
 #include <string.h>
-
-static const struct {
-  const char *name;
-  size_t bytes;
-} types[] = {{"i1", 1},  {"i8", 1},   {"i16", 2}, {"i32", 4}, {"i64", 8},
-             {"f16", 2}, {"bf16", 2}, {"f32", 4}, {"f64", 8}};
 
 static const char *const contents_names[] = {[ATTN_CONTENTS_ANY] = "any",
                                              [ATTN_CONTENTS_LENGTH] = "length",
@@ -77,9 +72,9 @@ static Formula *read_formulas(Reader *reader, const Json *object, const char *fi
 
 static void read_tensor(Reader *reader, const Json *json, PlanTensor *tensor) {
   tensor->type = read_text(reader, json, "type");
-  for (size_t i = 0; i < sizeof types / sizeof *types; i++)
-    if (strcmp(types[i].name, tensor->type) == 0)
-      tensor->element_bytes = types[i].bytes;
+  for (int i = 0; i < ELEMENT_COUNT; i++)
+    if (strcmp(element_info[i].name, tensor->type) == 0)
+      tensor->element_bytes = (size_t)element_info[i].bytes;
   require(reader, tensor->element_bytes, "type");
   tensor->rank = read_list(reader, json, "shape")->count;
   tensor->shape = read_formulas(reader, json, "shape", tensor->rank);

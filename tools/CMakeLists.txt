@@ -10,5 +10,6 @@ attn_publish_tool(attn-opt)
 
 file(GLOB attn_run_sources CONFIGURE_DEPENDS attn-run/*.c)
 add_executable(attn-run ${attn_run_sources})
+target_include_directories(attn-run PRIVATE ${PROJECT_SOURCE_DIR}) # for the table of element types
 target_link_libraries(attn-run PRIVATE attn-tools-common attn attn-runtime attn-emu m)
 attn_publish_tool(attn-run)

@@ -1,12 +1,12 @@
 #include "array.h"
 
+#include "ir/support/elements.h"
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 bool is_float(AttnElement element) {
-  return attn_element_name(element)[0] != 'i';
+  return element_info[element].is_float;
 }
 
 AttnElement element_named(const char *name, size_t length) {
@@ -49,69 +49,29 @@ void arrays_destroy(Array *arrays, size_t count) {
   free(arrays);
 }
 
+static Scalar load(const Array *array, size_t index) {
+  return scalar_load((Element)array->type.element, array->data, (int64_t)index);
+}
+
+static void store(Array *array, size_t index, Scalar value) {
+  scalar_store((Element)array->type.element, array->data, (int64_t)index, value);
+}
+
 int64_t array_integer(const Array *array, size_t index) {
-  const void *data = array->data;
-  switch (array->type.element) {
-  case ATTN_I1: return ((const uint8_t *)data)[index] != 0;
-  case ATTN_I8: return ((const int8_t *)data)[index];
-  case ATTN_I16: return ((const int16_t *)data)[index];
-  case ATTN_I32: return ((const int32_t *)data)[index];
-  default: return ((const int64_t *)data)[index];
-  }
+  return load(array, index).i;
 }
 
 void array_set_integer(Array *array, size_t index, int64_t value) {
-  size_t size = attn_element_size(array->type.element);
-  memcpy(array->data + index * size, &value, size);
-}
-
-// The two 16-bit floats differ only in how they divide their bits.
-typedef struct Half {
-  int fraction_bits, bias;
-  unsigned infinity;
-} Half;
-
-static const Half f16 = {10, 15, 0x7c00}, bf16 = {7, 127, 0x7f80};
-
-static double decode_half(Half half, unsigned bits) {
-  unsigned magnitude = bits & 0x7fff, one = 1u << half.fraction_bits;
-  int exponent = magnitude < one ? 1 : (int)(magnitude / one);
-  double value = ldexp(magnitude - (exponent - 1) * one, exponent - half.bias - half.fraction_bits);
-  if (magnitude >= half.infinity)
-    value = magnitude == half.infinity ? INFINITY : NAN;
-  return bits == magnitude ? value : -value;
-}
-
-static uint16_t encode_half(Half half, double value) {
-  unsigned sign = signbit(value) ? 0x8000 : 0;
-  if (!isfinite(value))
-    return sign | (isnan(value) ? 0x7fff : half.infinity);
-  int exponent = fabs(value) < ldexp(1, 1 - half.bias) ? 1 : ilogb(value) + half.bias;
-  // A fraction that rounds up to the next power of two carries into the exponent.
-  unsigned bits = (unsigned)rint(ldexp(fabs(value), half.bias + half.fraction_bits - exponent)) +
-                  ((unsigned)(exponent - 1) << half.fraction_bits);
-  return sign | (bits < half.infinity ? bits : half.infinity);
+  store(array, index, (Scalar){.i = value});
 }
 
 double array_number(const Array *array, size_t index) {
-  const void *data = array->data;
-  switch (array->type.element) {
-  case ATTN_F16: return decode_half(f16, ((const uint16_t *)data)[index]);
-  case ATTN_BF16: return decode_half(bf16, ((const uint16_t *)data)[index]);
-  case ATTN_F32: return ((const float *)data)[index];
-  case ATTN_F64: return ((const double *)data)[index];
-  default: return (double)array_integer(array, index);
-  }
+  Scalar value = load(array, index);
+  return is_float(array->type.element) ? value.f : (double)value.i;
 }
 
 void array_set_float(Array *array, size_t index, double value) {
-  void *data = array->data;
-  switch (array->type.element) {
-  case ATTN_F16: ((uint16_t *)data)[index] = encode_half(f16, value); break;
-  case ATTN_BF16: ((uint16_t *)data)[index] = encode_half(bf16, value); break;
-  case ATTN_F32: ((float *)data)[index] = (float)value; break;
-  default: ((double *)data)[index] = value; break;
-  }
+  store(array, index, (Scalar){.f = value});
 }
 
 Array array_convert_floats(const Array *array, AttnElement element) {

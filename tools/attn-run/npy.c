@@ -1,5 +1,6 @@
 #include "npy.h"
 
+#include "ir/support/elements.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,11 +8,21 @@
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_SIZE = sizeof magic - 1, HEADER_ALIGNMENT = 64 };
 
-static const struct {
-  const char *kinds; // the first is the one that is written
-  AttnElement element;
-} dtypes[] = {{"b", ATTN_I1},   {"iuV", ATTN_I8}, {"iuV", ATTN_I16}, {"iu", ATTN_I32},
-              {"iu", ATTN_I64}, {"f", ATTN_F16},  {"f", ATTN_F32},   {"f", ATTN_F64}};
+// The kinds of NumPy dtype that hold an element, if any. The first is the one that is written.
+static const char *dtype_kinds(Element element) {
+  switch (element) {
+  case ELEMENT_I1: return "b";
+  case ELEMENT_I8:
+  case ELEMENT_I16: return "iuV";
+  case ELEMENT_I32:
+  case ELEMENT_I64: return "iu";
+  case ELEMENT_F16:
+  case ELEMENT_F32:
+  case ELEMENT_F64: return "f";
+  case ELEMENT_BF16: break;
+  }
+  return "";
+}
 
 // The header is a Python dictionary.
 static const char *header_value(const char *header, const char *key, const char *path) {
@@ -24,10 +35,9 @@ static const char *header_value(const char *header, const char *key, const char 
 
 static AttnElement read_dtype(const char *descr, const char *path) {
   if (*descr && strchr("<>|=", descr[0]) && descr[1])
-    for (size_t i = 0; i < COUNT_OF(dtypes); i++)
-      if (strchr(dtypes[i].kinds, descr[1]) &&
-          strtoul(descr + 2, NULL, 10) == attn_element_size(dtypes[i].element))
-        return dtypes[i].element;
+    for (int i = 0; i < ELEMENT_COUNT; i++)
+      if (strchr(dtype_kinds(i), descr[1]) && strtol(descr + 2, NULL, 10) == element_info[i].bytes)
+        return i;
   die("%s: its dtype is not bool, an integer, float16, float32 or float64", path);
 }
 
@@ -115,7 +125,7 @@ void npy_write(const char *path, const Npy *npy) {
 static Array convert_integers(const Npy *npy, AttnElement element, const char *path) {
   AttnType type = npy->array.type;
   int from_bits = 8 * (int)attn_element_size(type.element);
-  int bits = element == ATTN_I1 ? 1 : 8 * (int)attn_element_size(element);
+  int bits = element_info[element].bits;
   type.element = element;
   Array result = array_create(type);
   for (size_t i = 0, count = element_count(&type); i < count; i++) {
@@ -128,7 +138,7 @@ static Array convert_integers(const Npy *npy, AttnElement element, const char *p
     if (bits < 64 && (value >= INT64_C(1) << bits || value < -(INT64_C(1) << bits) / 2))
       die("%s: %" PRId64 " at %s does not fit in %s", path, value, index_label(&type, i).text,
           attn_element_name(element));
-    array_set_integer(&result, i, bits == 1 ? value != 0 : value);
+    array_set_integer(&result, i, value);
   }
   return result;
 }
@@ -150,12 +160,12 @@ Array array_load(const char *path, AttnElement element) {
 }
 
 void array_save(const char *path, const Array *array) {
-  if (array->type.element == ATTN_BF16) {
-    Array wide = array_convert_floats(array, ATTN_F32);
-    array_save(path, &wide);
-    free(wide.data);
+  char kind = *dtype_kinds((Element)array->type.element);
+  if (kind) {
+    npy_write(path, &(Npy){*array, kind});
+    return;
   }
-  for (size_t i = 0; i < COUNT_OF(dtypes); i++)
-    if (dtypes[i].element == array->type.element)
-      npy_write(path, &(Npy){*array, dtypes[i].kinds[0]});
+  Array wide = array_convert_floats(array, ATTN_F32);
+  npy_write(path, &(Npy){wide, 'f'});
+  free(wide.data);
 }
