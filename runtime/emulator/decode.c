@@ -32,6 +32,19 @@ void disassembler_destroy(void *disassembler) {
   LLVMDisasmDispose(disassembler);
 }
 
+bool is_near_entry(const Kernel *kernel, const char *mnemonic, unsigned count) {
+  const AttnEmuModule *module = kernel->module;
+  uint64_t at = kernel->entry;
+  for (unsigned i = 0; i < count && at >= module->code_start && at < module->code_end; i++) {
+    char text[MAX_TEXT] = "";
+    at += LLVMDisasmInstruction(module->disassembler, module->image + at, module->code_end - at, at,
+                                text, sizeof text);
+    if (strstr(text, mnemonic))
+      return true;
+  }
+  return false;
+}
+
 static size_t code_words(const AttnEmuModule *module) {
   return (module->code_end - module->code_start + 3) / 4;
 }

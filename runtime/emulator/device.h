@@ -7,6 +7,8 @@
 
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
+enum { MAX_MESSAGE = 768 };
+
 typedef struct Inst Inst;
 
 // Which bytes of 64 have been touched, one bit a byte.
@@ -45,7 +47,7 @@ struct AttnEmu {
   uint64_t turn; // counts on through all launches
   AttnEmuStats stats;
   double matrix_cycles, occupied_cycles;
-  char error[768];
+  char error[MAX_MESSAGE];
 };
 
 // llvm::amdhsa::kernel_descriptor_t
@@ -70,13 +72,15 @@ typedef struct Kernel {
   uint32_t first_agpr;
   Inst **code;       // by (offset - code_start) / 4, decoded when first reached
   uint64_t searches; // that the check of wait states has made through that code
+  bool has_warned;   // of a missing wait state, which ends that check
 } Kernel;
 
 struct AttnEmuModule {
   AttnEmuModule *next;
   const EmuTarget *target;
-  bool has_ecc;   // it may run with SRAM ECC, under which a load writes whole registers
-  uint8_t *image; // the segments at their addresses
+  bool has_ecc;              // it may run with SRAM ECC, under which a load writes whole registers
+  bool promises_wait_states; // its compiler is known to leave none out
+  uint8_t *image;            // the segments at their addresses
   uint64_t image_size, code_start, code_end;
   void *disassembler;
   char *strings; // of the metadata

@@ -174,5 +174,7 @@ const Inst *fetch_inst(EmuWave *wave);
 void forget_code(Kernel *kernel);
 void *disassembler_create(const EmuTarget *target);
 void disassembler_destroy(void *disassembler);
+// Whether the mnemonic is that of one of the kernel's first `count` instructions.
+bool is_near_entry(const Kernel *kernel, const char *mnemonic, unsigned count);
 
 #endif

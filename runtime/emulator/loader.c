@@ -1,6 +1,7 @@
 // Loads a linked code object: segments, relocations, metadata and kernel descriptors.
 #include "runtime/emulator/device.h"
 #include "runtime/emulator/inst.h"
+#include "runtime/plan.h"
 
 #include <elf.h>
 #include <stdlib.h>
@@ -151,16 +152,21 @@ static bool load_metadata(Loader *loader) {
   return emu_fail(loader->emu, "the code object has no metadata note");
 }
 
+static bool is_string_at(const Loader *loader, const Elf64_Shdr *strings, uint64_t offset,
+                         const char *text) {
+  size_t size = strlen(text) + 1;
+  return within(offset, size, strings->sh_size) &&
+         memcmp(loader->file + strings->sh_offset + offset, text, size) == 0;
+}
+
 static bool find_symbol(const Loader *loader, const Elf64_Shdr *symbols, const char *name,
                         Elf64_Sym *symbol) {
   Elf64_Shdr names;
-  size_t size = strlen(name) + 1;
   if (!read_section(loader, symbols->sh_link, &names))
     return false;
   for (size_t i = 0; i < symbols->sh_size / sizeof *symbol; i++)
     if (read_entry(loader, symbols->sh_offset, i, symbol, sizeof *symbol) &&
-        within(symbol->st_name, size, names.sh_size) &&
-        memcmp(loader->file + names.sh_offset + symbol->st_name, name, size) == 0)
+        is_string_at(loader, &names, symbol->st_name, name))
       return true;
   return false;
 }
@@ -190,6 +196,30 @@ static bool load_kernel(Loader *loader, const Elf64_Shdr *symbols, Kernel *kerne
   return true;
 }
 
+static bool has_plan(const Loader *loader) {
+  Elf64_Shdr names, section;
+  if (!read_section(loader, loader->header.e_shstrndx, &names))
+    return false;
+  for (unsigned i = 0; i < loader->header.e_shnum; i++)
+    if (read_section(loader, i, &section) &&
+        is_string_at(loader, &names, section.sh_name, ATTN_PLAN_SECTION))
+      return true;
+  return false;
+}
+
+// Release 0.1.0 wrote neither the entry sequence nor all wait states for the chip that needs both.
+// It never prefetched, so one kernel with that much of the sequence marks a later object, even if
+// the rest is damaged.
+static bool predates_entry_sequence(const AttnEmuModule *module) {
+  enum { LONGEST_ENTRY_SEQUENCE = 4 };
+  if (!target_has(module->target, HAS_ENTRY_SEQUENCE))
+    return false;
+  for (size_t i = 0; i < module->kernel_count; i++)
+    if (is_near_entry(&module->kernels[i], "global_prefetch_b8", LONGEST_ENTRY_SEQUENCE))
+      return false;
+  return true;
+}
+
 static bool load(Loader *loader) {
   AttnEmuModule *module = loader->module;
   Elf64_Shdr symbols;
@@ -203,8 +233,10 @@ static bool load(Loader *loader) {
     if (!load_kernel(loader, &symbols, &module->kernels[i]))
       return false;
   module->disassembler = disassembler_create(module->target);
-  return module->disassembler ||
-         emu_fail(loader->emu, "LLVM cannot disassemble %s", module->target->name);
+  if (!module->disassembler)
+    return emu_fail(loader->emu, "LLVM cannot disassemble %s", module->target->name);
+  module->promises_wait_states = has_plan(loader) && !predates_entry_sequence(module);
+  return true;
 }
 
 AttnEmuModule *attn_emu_load(AttnEmu *emu, const void *image, size_t bytes) {

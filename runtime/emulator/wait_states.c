@@ -1,7 +1,30 @@
 // Applies the rules on wait states to every path through a kernel, whether a wave takes it or not.
 #include "runtime/emulator/wave.h"
 
+#include <stdarg.h>
 #include <string.h>
+
+// Code that never promised its wait states gets one warning, and runs on: a missing one changes no
+// value here, and some such kernels are known to work on hardware.
+PRINTF_LIKE(3) static void report(EmuWave *wave, const Inst *inst, const char *format, ...) {
+  Kernel *kernel = wave->run->kernel;
+  const AttnEmuOptions *options = &wave->run->emu->options;
+  char reason[2 * MAX_TEXT];
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(reason, sizeof reason, format, arguments);
+  va_end(arguments);
+  if (kernel->module->promises_wait_states || options->strict_wait_states) {
+    wave->inst = inst;
+    fault(wave, "%s", reason);
+  }
+  if (options->on_warning && !kernel->has_warned) {
+    char message[MAX_MESSAGE];
+    write_message(message, wave, inst, reason);
+    options->on_warning(message, options->user);
+  }
+  kernel->has_warned = true;
+}
 
 static Inst *inst_at(const Kernel *kernel, uint64_t address) {
   const AttnEmuModule *module = kernel->module;
@@ -119,10 +142,10 @@ static void apply_rule(EmuWave *wave, const Rule *rule, const Inst *first) {
     if (found == ACCUMULATES)
       continue;
     if (found == MUST_WAIT) {
-      wave->inst = inst;
-      fault(wave, "it %s too early: %s since 0x%llx (%s) are %u, and must be %u", rule->what,
-            counts_only_valus ? "the vector instructions" : "the wait states",
-            (unsigned long long)first->facts.address, first->facts.text, path.states, needed);
+      report(wave, inst, "it %s too early: %s since 0x%llx (%s) are %u, and must be %u", rule->what,
+             counts_only_valus ? "the vector instructions" : "the wait states",
+             (unsigned long long)first->facts.address, first->facts.text, path.states, needed);
+      continue;
     }
     unsigned states = path.states + states_of(inst, counts_only_valus);
     if (states < needed)
@@ -139,9 +162,11 @@ static void check_entry_sequence(EmuWave *wave) {
   if (strcmp(inst->facts.mnemonic, "s_setreg_imm32_b32") == 0)
     inst = inst_at(kernel, inst->facts.address + inst->facts.size);
   for (size_t i = 0; i < COUNT_OF(sequence); i++) {
-    if (!inst || strcmp(inst->facts.mnemonic, sequence[i]) != 0)
-      fault(wave, "the kernel lacks the entry sequence that %s needs: %s, %s, %s",
-            wave->run->target->name, sequence[0], sequence[1], sequence[2]);
+    if (!inst || strcmp(inst->facts.mnemonic, sequence[i]) != 0) {
+      report(wave, wave->inst, "the kernel lacks the entry sequence that %s needs: %s, %s, %s",
+             wave->run->target->name, sequence[0], sequence[1], sequence[2]);
+      return;
+    }
     inst = inst_at(kernel, inst->facts.address + inst->facts.size);
   }
 }

@@ -131,6 +131,9 @@ typedef struct Run {
   uint64_t store_hash;
 } Run;
 
+// Writes the reason after the names of the kernel, the instruction and the wave. inst may be NULL.
+void write_message(char message[MAX_MESSAGE], const EmuWave *wave, const Inst *inst,
+                   const char *reason);
 // Ends the workgroup with an error that names the wave and its instruction.
 _Noreturn void fault(const EmuWave *wave, const char *format, ...) PRINTF_LIKE(2);
 // Returns items, moved if need be so that there is room for one more than count.

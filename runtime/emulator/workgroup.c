@@ -4,6 +4,15 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+void write_message(char message[MAX_MESSAGE], const EmuWave *wave, const Inst *inst,
+                   const char *reason) {
+  const Run *run = wave->run;
+  const Facts *facts = inst ? &inst->facts : &(Facts){.address = wave->pc, .text = ""};
+  (void)snprintf(message, MAX_MESSAGE, "%.128s at 0x%llx (%s), workgroup (%u, %u, %u), wave %u: %s",
+                 run->kernel->info.name, (unsigned long long)facts->address, facts->text,
+                 run->id[0], run->id[1], run->id[2], wave->index, reason);
+}
+
 void fault(const EmuWave *wave, const char *format, ...) {
   Run *run = wave->run;
   char reason[2 * MAX_TEXT];
@@ -11,10 +20,7 @@ void fault(const EmuWave *wave, const char *format, ...) {
   va_start(arguments, format);
   (void)vsnprintf(reason, sizeof reason, format, arguments);
   va_end(arguments);
-  const Facts *facts = wave->inst ? &wave->inst->facts : &(Facts){.address = wave->pc, .text = ""};
-  emu_fail(run->emu, "%.128s at 0x%llx (%s), workgroup (%u, %u, %u), wave %u: %s",
-           run->kernel->info.name, (unsigned long long)facts->address, facts->text, run->id[0],
-           run->id[1], run->id[2], wave->index, reason);
+  write_message(run->emu->error, wave, wave->inst, reason);
   longjmp(run->on_fault, 1);
 }
 
@@ -78,7 +84,8 @@ static void step(EmuWave *wave) {
   Run *run = wave->run;
   const Inst *inst = wave->inst = fetch_inst(wave);
   const Facts *facts = &inst->facts;
-  if (!inst->site.is_checked && is_checking(wave, ATTN_EMU_CHECK_WAIT_STATES))
+  if (!inst->site.is_checked && !run->kernel->has_warned &&
+      is_checking(wave, ATTN_EMU_CHECK_WAIT_STATES))
     check_wait_states(wave);
   wave->pc += facts->size;
   if (inst->queue != COUNTER_NONE)

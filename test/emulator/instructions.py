@@ -9,7 +9,7 @@ register's half) and WAIT are spelled for each target.
 """
 
 import numpy as np
-from harness import UNPADDED, enter_directory, run, store_rows, wait_all, wave_size
+from harness import enter_directory, run, store_rows, wait_all, wave_size
 
 enter_directory()
 LANE = "lane"
@@ -211,7 +211,7 @@ def check(target, rows, **descriptor):
         code = code.replace("VCC", "vcc" if lanes == 64 else "vcc_lo")
         code = code.replace("LOW", "" if lanes == 64 else ".l").replace("WAIT", wait_all(target))
         body += f"{code}\n{store_rows(target, 11, index, 1)}"
-    out = run(target, body, np.zeros((len(rows), lanes), "u4"), options=UNPADDED, **descriptor)
+    out = run(target, body, np.zeros((len(rows), lanes), "u4"), strict=False, **descriptor)
     for got, (code, _, want) in zip(out, rows):
         want = np.broadcast_to(bits(want), 64)[:lanes]
         assert (got == want).all(), f"{target}: {code}\ngot {got}\nwant {want}"

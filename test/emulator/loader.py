@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from harness import UNPADDED, enter_directory, launch
+from harness import enter_directory, launch
 
 SOURCE = Path(__file__).resolve().parent / "Inputs" / "kernels.c"
 enter_directory()
@@ -25,8 +25,8 @@ for seed, (target, flags) in enumerate(
     [("gfx90a", []), ("gfx1100", []), ("gfx1200", []), ("gfx1250", preload), ("gfx942", preload)]
 ):
     compile_for(target, *flags)
-    options = [f"--shuffle-workgroups={seed}", *(UNPADDED if target == "gfx1250" else [])]
-    launch("start", ARGUMENTS, "2,3,4", "7,5,3", options)
+    options = [f"--shuffle-workgroups={seed}"]
+    launch("start", ARGUMENTS, "2,3,4", "7,5,3", options, strict=target != "gfx1250")
     np.testing.assert_array_equal(np.load("out.npy"), want, target)
 
 launch("start", ARGUMENTS[:1], 1, 1, error="takes 2 arguments")

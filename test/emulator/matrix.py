@@ -6,7 +6,7 @@ for MFMA, and RDNA4 and CDNA5 7.12.2. RDNA3's are from ROCm/amd_matrix_instructi
 """
 
 import numpy as np
-from harness import UNPADDED, enter_directory, load_rows, run, stats, store_rows, wave_size
+from harness import enter_directory, load_rows, run, stats, store_rows, wave_size
 
 enter_directory()
 random = np.random.default_rng(0)
@@ -84,7 +84,7 @@ for target, instruction, size, k, place_input in CASES:
         target,
         body + store_rows(target, 8, 0, m),
         np.concatenate([sums, left, right]),
-        options=UNPADDED,
+        strict=False,
     )
     want = to_registers(a @ b.T + c, place_result, lanes)
     np.testing.assert_array_equal(out[:m].view("f4"), want.view("f4"), instruction)

@@ -3,7 +3,8 @@
 
 import re
 
-from harness import ENTRY, enter_directory, run
+import numpy as np
+from harness import ENTRY, assemble, enter_directory, launch, run
 
 enter_directory()
 CDNA = "gfx90a", "gfx942", "gfx950"
@@ -152,8 +153,21 @@ refuse("gfx1250", f"{WMMA}\n1: s_cbranch_vccz 1b\n{READ}", "are 0, and must be 4
 # Code behind a jump through registers is checked when a wave arrives.
 far = f"s_getpc_b64 s[10:11]\ns_add_u32 s10, s10, 12\ns_addc_u32 s11, s11, 0\ns_setpc_b64 s[10:11]\n{MOVE}\n{DPP}"
 run("gfx942", far, error="with DPP too early")
-for flag in "--skip-hazards", "--skip-wait-states":
-    run("gfx942", far, options=[flag])
+run("gfx942", far, options=["--skip-hazards"])
+
+# Without the flag, another's kernel gets the first error as its only warning, and runs to its end.
+ARGUMENTS = ["out:i32:64:out.npy", "zeros:256"]
+SHORT = f"{MOVE}\n{DPP}\n{MOVE}\n{DPP}\n{far}\nglobal_store_dword v1, v0, s[4:5]"
+assemble("gfx942", SHORT)
+message = launch("test", ARGUMENTS, 3, 64, error="with DPP too early")
+assert launch("test", ARGUMENTS, 3, 64, strict=False) == message.replace("error:", "warning:")
+assert (np.load("out.npy") == np.arange(64)).all()
+assert not launch("test", ARGUMENTS, 3, 64, ["--skip-hazards"], strict=False)
+# The other checks go on after the warning.
+UNAWAITED = "global_load_dword v2, v1, s[4:5]\nv_mov_b32 v3, v2"
+run(
+    "gfx942", f"{SHORT}\n{UNAWAITED}", strict=False, error="warning: .*DPP.*\n.*error: .*v2 is used"
+)
 
 # v17 of another bank is another register.
 banked = f"{WMMA}\ns_set_vgpr_msb BANKS\nv_mov_b32 v17, 0"

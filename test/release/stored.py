@@ -76,13 +76,19 @@ for case in static, sizes, paged, split, backward:
             tolerance = TOLERANCE["bf16" if case is sizes else "f16"]
             assert_close(np.load(f"out{n}.npy"), want, tolerance, f"{path.name}, result {n}")
 
-# The release's code for gfx1250 lacks wait states. The emulator says so, and runs it if told to.
+# The release's code for gfx1250 lacks wait states. It runs, with a warning for each of its kernels.
 inputs, (want,) = static()
 for n, array in enumerate(inputs):
     np.save(f"in{n}.npy", array)
 command = ["attn-run", stored / "static.gfx1250.hsaco", "--device=emu", "--output=unmended.npy"]
 command += [f"--input=in{n}.npy" for n in range(len(inputs))]
-refused = subprocess.run(command, capture_output=True, text=True, check=False)
-assert refused.returncode == 1 and "transcendental's source too early" in refused.stderr, refused
-subprocess.run([*command, "--skip-wait-states"], check=True)
+done = subprocess.run(command, capture_output=True, text=True, check=False)
+assert done.returncode == 0, done.stderr
+first, second = done.stderr.splitlines()
+assert first.startswith("attn-run: warning: causal at ") and "source too early" in first, first
+assert second.startswith("attn-run: warning: causal_1 at "), second
 assert_close(np.load("unmended.npy"), want, TOLERANCE["f16"], "static.gfx1250.hsaco")
+strict = subprocess.run(
+    [*command, "--strict-wait-states"], capture_output=True, text=True, check=False
+)
+assert (strict.returncode, strict.stderr) == (1, first.replace("warning:", "error:") + "\n"), strict

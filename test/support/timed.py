@@ -59,7 +59,6 @@ def run(arch, body, waves=1, groups=1, num_cu=1, vgprs=64, lds=32768):
     subprocess.run(["ld.lld", "-shared", work / "k.o", "-o", work / "k.hsaco"], check=True)
     flags = [
         "--device=emu",
-        "--skip-wait-states",
         "--kernel=k",
         "--arg=zeros:16777216",
         "--stats=-",

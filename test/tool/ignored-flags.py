@@ -71,7 +71,7 @@ def warns(command, *endings):
 
 FORWARD = "--split-kv=2 --schedule=waves=1"
 KERNELS = f"--arch=gfx950 --num-cu=4 --deterministic {FORWARD}"
-EMULATION = "--skip-hazards --skip-wait-states"
+EMULATION = "--skip-hazards --strict-wait-states"
 IR, PLAN = "attn-opt decode.ir", "attn-opt decode.ir --emit=plan"
 
 # What the output leaves unused.
@@ -145,7 +145,9 @@ ignored(REFERENCE, f"{KERNELS} {EMULATION} --shuffle-workgroups=1", "--device=re
 ignored(REFERENCE, "--stats=- --profile=-", "--device=ref")
 warns(f"{REFERENCE} --check", "the reference interpreter, and no kernel")
 used(REFERENCE, "--exact-fill --backward --seed=1 --linker=ld.lld")
-used(EMULATOR, f"{FORWARD} {EMULATION} --shuffle-workgroups=1 --check --seed=1 --arch=gfx950")
+used(EMULATOR, f"{FORWARD} --skip-hazards --shuffle-workgroups=1 --check --seed=1 --arch=gfx950")
+used(EMULATOR, "--strict-wait-states")
+ignored(f"{EMULATOR} --skip-hazards", "--strict-wait-states", "turns that check off")
 ignored(f"{EMULATOR} --split-kv=1", "--num-cu=4", "key splits")
 used(EMULATOR, "--split-kv=1 --num-cu=4 --stats=-")
 GIVEN = "attn-run plain.ir --input=x.npy"

@@ -44,10 +44,9 @@ static AttnDevice *find_gpu(const Options *options, const char *target) {
   return NULL;
 }
 
-static uint32_t skipped_checks(const Options *options) {
-  if (options->skip_hazards)
-    return UINT32_MAX;
-  return options->skip_wait_states ? ATTN_EMU_CHECK_WAIT_STATES : 0;
+static void on_warning(const char *message, void *user) {
+  (void)user;
+  print_warning("%s", message);
 }
 
 bool machine_models_cycles(const Machine *machine) {
@@ -56,13 +55,17 @@ bool machine_models_cycles(const Machine *machine) {
 
 static AttnDevice *open_emulator(const Machine *machine) {
   const Options *options = machine->options;
+  // Fresh code that had lost every entry sequence would otherwise pass for that of release 0.1.0.
+  bool is_strict = options->strict_wait_states || machine->runs_fresh_code;
   AttnEmuOptions emulation = {.size = sizeof emulation,
                               .target = options->compile.target,
                               .num_cu = (uint32_t)options->compile.num_cu,
-                              .skipped_checks = skipped_checks(options),
+                              .skipped_checks = options->skip_hazards ? UINT32_MAX : 0,
                               .timing = machine_models_cycles(machine),
                               .profile = machine->profile,
-                              .shuffle_seed = (uint64_t)options->shuffle_seed};
+                              .shuffle_seed = (uint64_t)options->shuffle_seed,
+                              .strict_wait_states = is_strict,
+                              .on_warning = on_warning};
   AttnError error;
   AttnDevice *device = attn_emu_open_device(&emulation, &error);
   if (!device)
@@ -78,8 +81,9 @@ static AttnDevice *open_gpu(void) {
   return device;
 }
 
-Machine machine_open(const Options *options, const char *target) {
-  Machine machine = {.options = options, .stats = options->stats};
+static Machine open_machine(const Options *options, const char *target, bool runs_fresh_code) {
+  Machine machine = {
+      .options = options, .runs_fresh_code = runs_fresh_code, .stats = options->stats};
   if (strcmp(options->device, "hip") == 0) {
     machine.device = open_gpu();
   } else if (strcmp(options->device, "auto") == 0) {
@@ -95,17 +99,29 @@ Machine machine_open(const Options *options, const char *target) {
   return machine;
 }
 
+Machine machine_open(const Options *options, const char *target) {
+  return open_machine(options, target, false);
+}
+
+Machine machine_open_for_graph(const Options *options) {
+  return open_machine(options, options->compile.target, true);
+}
+
 Machine machine_open_unmeasured(const Machine *machine) {
-  Machine twin = {.options = machine->options, .is_gpu = machine->is_gpu};
+  Machine twin = {.options = machine->options,
+                  .is_gpu = machine->is_gpu,
+                  .runs_fresh_code = machine->runs_fresh_code};
   twin.device = twin.is_gpu ? open_gpu() : open_emulator(&twin);
   return twin;
 }
 
+unsigned machine_situations(const Machine *machine) {
+  return (machine->is_gpu ? ON_GPU : 0) | (machine->options->skip_hazards ? NO_HAZARD_CHECKS : 0);
+}
+
 unsigned machine_code_object_situations(const Machine *machine) {
   const Options *options = machine->options;
-  unsigned situations = COMPILED_ALREADY;
-  if (machine->is_gpu)
-    situations |= ON_GPU;
+  unsigned situations = COMPILED_ALREADY | machine_situations(machine);
   if (!machine_models_cycles(machine))
     situations |= UNTIMED_CODE_OBJECT;
   // A bare kernel has no plan, so --arch is how "auto" tells whether the GPU suits it.

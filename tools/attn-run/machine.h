@@ -13,18 +13,23 @@ typedef struct Machine {
   const Options *options;
   AttnDevice *device;
   bool is_gpu;
-  const char *stats; // the path, or NULL
+  bool runs_fresh_code; // which this run of the tool has compiled
+  const char *stats;    // the path, or NULL
   FILE *profile;
   double microseconds; // on a GPU, summed over what was timed
 } Machine;
 
 // target is what the code needs, or NULL if it suits any device.
 Machine machine_open(const Options *options, const char *target);
+// For the code that the tool is about to compile.
+Machine machine_open_for_graph(const Options *options);
 // The same kind of device again, for runs that --stats and --profile leave out.
 Machine machine_open_unmeasured(const Machine *machine);
 // Whether the emulator runs its timing model.
 bool machine_models_cycles(const Machine *machine);
-// The Situation bits that hold when it runs a code object that was compiled beforehand.
+// The Situation bits that hold whatever it runs.
+unsigned machine_situations(const Machine *machine);
+// Those that hold when it runs a code object that was compiled beforehand.
 unsigned machine_code_object_situations(const Machine *machine);
 // Writes the statistics, if they were asked for.
 void machine_close(Machine *machine);

@@ -135,10 +135,10 @@ static void prepare_graph(Run *run, Bytes text) {
   run->graph = graph_parse(options, text);
   check_selection(run);
   if (strcmp(options->device, "ref") != 0)
-    run->machine = machine_open(options, options->compile.target);
+    run->machine = machine_open_for_graph(options);
   bool compiles = run->machine.device || interpreter_needs_plan(run);
   warn_of_ignored_flags(
-      options, (run->machine.device ? 0 : ON_REFERENCE) | (run->machine.is_gpu ? ON_GPU : 0) |
+      options, (run->machine.device ? machine_situations(&run->machine) : ON_REFERENCE) |
                    (compiles ? 0 : NO_LINKING) | (options->compile.backward ? 0 : NO_BACKWARD));
   if (!compiles)
     return;

@@ -38,7 +38,7 @@ def launch(setup: Setup, case: Case, request: Request, grid: str, arguments: lis
     binary = build(setup, request)
     flags = [f"--kernel={request.kernel}", f"--grid={grid}", f"--lds={binary.lds_bytes}"]
     flags.append(f"--block={request.options['num_warps'] * request.wave_size}")
-    flags += [] if setup.check_peer_hazards else ["--skip-hazards"]
+    flags.append("--strict-wait-states" if setup.check_peer_hazards else "--skip-hazards")
     # Triton appends two pointers to scratch memory, which these kernels do not use.
     flags += [f"--arg={argument}" for argument in [*arguments, "i64:0", "i64:0"]]
     return run_code(setup, case, binary.path, flags)

@@ -30,9 +30,9 @@ const Flag flags[] = {
     {"skip-hazards", NULL, ATTN_RUN, SWITCH(skip_hazards),
      .help = "emulate without checking waits, wait states, races and order",
      .ignored_when = ON_REFERENCE | ON_GPU},
-    {"skip-wait-states", NULL, ATTN_RUN, SWITCH(skip_wait_states),
-     .help = "emulate with every check but that of wait states",
-     .ignored_when = ON_REFERENCE | ON_GPU},
+    {"strict-wait-states", NULL, ATTN_RUN, SWITCH(strict_wait_states),
+     .help = "make a missing wait state an error in anyone's code",
+     .ignored_when = ON_REFERENCE | ON_GPU | NO_HAZARD_CHECKS},
 
     {"func", "NAME", RUN_FUNCTION, TEXT(function),
      .help = "the function to run; by default, each in turn"},

@@ -22,6 +22,7 @@ static const struct {
     {NO_MASK_PASS, "the pass match-masks does not run"},
     {NO_PASSES, "the pipeline is empty"},
     {PIPELINE_NEEDED, "this output needs every pass"},
+    {NO_HAZARD_CHECKS, "--skip-hazards turns that check off"},
 };
 
 void warn_of_ignored_flags(const Options *options, unsigned situations) {

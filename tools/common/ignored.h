@@ -18,6 +18,7 @@ typedef enum Situation {
   NO_MASK_PASS = 1 << 9,
   NO_PASSES = 1 << 10,
   PIPELINE_NEEDED = 1 << 11,
+  NO_HAZARD_CHECKS = 1 << 12,
 } Situation;
 
 // Warns once of each flag that is set, and that one of the situations leaves unused.

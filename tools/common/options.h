@@ -35,7 +35,7 @@ typedef struct Options {
   // attn-run
   const char *function, *device, *stats, *profile;
   Strings inputs, outputs, shapes;
-  bool check, skip_hazards, skip_wait_states;
+  bool check, skip_hazards, strict_wait_states;
   int seed, shuffle_seed;
 
   // attn-run --kernel

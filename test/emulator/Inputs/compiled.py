@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import UNPADDED, enter_directory, launch
+from harness import enter_directory, launch
 
 COUNT, ROW = 500, 2048
 SOURCE = Path(__file__).resolve().with_name("expressions.c")
@@ -68,8 +68,8 @@ for target in sys.argv[2:]:
     flags = ["--target=amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib", *FLAGS]
     subprocess.run(["clang", *flags, SOURCE, "-o", "kernel.hsaco"], check=True)
     for kernel, grid, block in ("in_lanes", 1, COUNT), ("in_workgroups", COUNT, 1):
-        options = UNPADDED if target == "gfx1250" else []
-        launch(kernel, ["in:cases.npy", f"out:i64:{COUNT}x{ROW}:out.npy"], grid, block, options)
+        arguments = ["in:cases.npy", f"out:i64:{COUNT}x{ROW}:out.npy"]
+        launch(kernel, arguments, grid, block, strict=target != "gfx1250")
         got = np.load("out.npy").view("u8")
         for column in np.flatnonzero((got != want).any(axis=0)):
             row = np.argmax(got[:, column] != want[:, column])

@@ -53,8 +53,6 @@ amdhsa.kernels:
 .end_amdgpu_metadata
 """
 ENTRY = "s_mov_b64 s[64:65], 0\nv_nop\nglobal_prefetch_b8 v0, s[64:65] scope:SCOPE_SE"
-# For kernels that test only values, and for what LLVM 22 makes for gfx1250.
-UNPADDED = ["--skip-wait-states"]
 
 
 def enter_directory():
@@ -66,9 +64,11 @@ def wave_size(target):
     return 64 if target.startswith("gfx9") else 32
 
 
-def launch(kernel, arguments, grid, block, options=(), error=None):
-    """Returns what attn-run printed. It must fail exactly when `error`, a pattern, is given."""
+def launch(kernel, arguments, grid, block, options=(), error=None, strict=True):
+    """Returns what attn-run printed. It must fail exactly when `error`, a pattern, is given.
+    Kernels that test only values, and LLVM 22's for gfx1250, lack wait states and are not `strict`."""
     command = ["attn-run", "kernel.hsaco", "--device=emu", f"--kernel={kernel}", *options]
+    command += ["--strict-wait-states"] if strict else []
     command += [f"--grid={grid}", f"--block={block}", *(f"--arg={a}" for a in arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == (error is not None), done.stderr or f"no error like {error}"
@@ -97,12 +97,14 @@ def assemble(target, body, lds=0, scratch=0, vgprs=128, denormals=3, entry=ENTRY
     subprocess.run(["ld.lld", "-shared", "kernel.o", "-o", "kernel.hsaco"], check=True)
 
 
-def run(target, body, data=None, waves=1, grid=1, options=(), error=None, **descriptor):
+def run(
+    target, body, data=None, waves=1, grid=1, options=(), error=None, strict=True, **descriptor
+):
     """Returns `data` as the kernel left it, or the message if it failed as expected."""
     assemble(target, body, **descriptor)
     np.save("data.npy", np.arange(1024, dtype="u4") if data is None else data)
     arguments = ["inout:data.npy:result.npy", "zeros:256"]
-    message = launch("test", arguments, grid, waves * wave_size(target), options, error)
+    message = launch("test", arguments, grid, waves * wave_size(target), options, error, strict)
     return message if error else np.load("result.npy")
 
 

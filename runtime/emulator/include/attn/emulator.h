@@ -35,6 +35,13 @@ typedef struct AttnEmuOptions {
   bool timing;             // fill in lds_conflict_cycles, cycles and matrix_busy
   uint64_t shuffle_seed;   // if not 0, workgroups run in an order drawn from it
   FILE *profile;           // with timing, each launch writes here where its modelled cycles went
+  // ATTN_EMU_CHECK_WAIT_STATES fails a launch only if the code is attn-opt's, and not the gfx1250
+  // code of release 0.1.0. Other code gets a warning and runs on, unless this is set.
+  bool strict_wait_states;
+  // Called during a launch, at most once for each loaded kernel, with the text that an error would
+  // have. The text lasts until it returns. It must not use this emulator.
+  void (*on_warning)(const char *message, void *user);
+  void *user;
 } AttnEmuOptions;
 
 typedef struct AttnEmuArgument {
