@@ -57,11 +57,8 @@ static bool allocate_members(AttnCall *call) {
                                   .contents = tensor->contents};
   }
   call->launches = pool_alloc(pool, function->launch_count, sizeof(BoundLaunch));
-  for (size_t i = 0; call->launches && i < function->launch_count; i++) {
-    size_t count = function->launches[i].argument_count;
-    call->launches[i].values = pool_alloc(pool, count, sizeof(int64_t));
-    call->launches[i].packed = pool_alloc(pool, count, sizeof(int64_t));
-  }
+  for (size_t i = 0; call->launches && i < function->launch_count; i++)
+    launch_allocate(pool, &function->launches[i], &call->launches[i]);
   return !pool->exhausted;
 }
 

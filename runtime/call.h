@@ -8,11 +8,21 @@ typedef struct BoundTensor {
   int64_t *shape, *strides; // what view points to
 } BoundTensor;
 
+typedef struct BoundTensorMap {
+  AttnTensorMap map;
+  int64_t offset; // in bytes
+  bool is_empty;  // then the kernel does not use it
+} BoundTensorMap;
+
+typedef struct BoundArgument {
+  int64_t value; // of its formula
+  BoundTensorMap *map;
+} BoundArgument;
+
 typedef struct BoundLaunch {
   AttnDispatch dispatch;
   bool is_empty;
-  int64_t *values; // of each argument's formula
-  char *packed;    // what dispatch.arguments points to
+  BoundArgument *arguments;
 } BoundLaunch;
 
 // Binding evaluates every formula, so that a launch only has to fill in the pointers.
@@ -46,5 +56,13 @@ bool call_finish_binding(AttnCall *call, const AttnShape *inputs, bool is_sample
 // Opens every size.
 void call_unbind(AttnCall *call);
 bool call_bind_launches(AttnCall *call, AttnError *error);
+// Makes room for a launch's arguments, unless the pool is exhausted.
+void launch_allocate(Pool *pool, const PlanLaunch *launch, BoundLaunch *bound);
+
+bool tensor_map_bind(const AttnCall *call, const PlanTensorMap *plan, BoundTensorMap *bound,
+                     AttnError *error);
+// `address` is where the map's offset counts from.
+bool tensor_map_encode(AttnDevice *device, BoundTensorMap *bound, uint64_t address, void *encoded,
+                       AttnError *error);
 
 #endif

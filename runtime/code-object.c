@@ -44,8 +44,12 @@ static bool is_whole(const char *image, size_t bytes) {
   return section_at(image, header.e_shstrndx).sh_type == SHT_STRTAB;
 }
 
+bool is_elf(const void *image, size_t bytes) {
+  return image && bytes >= SELFMAG && memcmp(image, ELFMAG, SELFMAG) == 0;
+}
+
 bool code_object_check(const void *image, size_t bytes, AttnError *error) {
-  if (!image || bytes < SELFMAG || memcmp(image, ELFMAG, SELFMAG) != 0)
+  if (!is_elf(image, bytes))
     return FAIL(error, "not a code object: it has no ELF header");
   if (bytes < sizeof(Elf64_Ehdr))
     return FAIL(error, "the code object is truncated: it has only %zu bytes", bytes);

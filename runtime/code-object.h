@@ -4,6 +4,7 @@
 
 #include <attn/device.h>
 
+bool is_elf(const void *image, size_t bytes);
 // Whether the image is a whole, linked AMDGPU code object. HIP is told no size, and would read
 // past the end of one that is cut short.
 bool code_object_check(const void *image, size_t bytes, AttnError *error);

@@ -6,6 +6,50 @@
 #include <string.h>
 
 enum { BUFFER_ALIGNMENT = 16, MAX_BLOCK = 1024, MAX_OUTER_GRID = 65535 };
+enum { TENSOR_MAP_ALIGNMENT = 64 };
+
+static size_t argument_bytes(const PlanArgument *argument) {
+  if (argument->map)
+    return ATTN_TENSOR_MAP_BYTES;
+  return argument->kind == ARG_I32 ? sizeof(int32_t) : sizeof(int64_t);
+}
+
+// Where an argument lies, when those before it end at `end`.
+static size_t argument_offset(const PlanArgument *argument, size_t end) {
+  size_t alignment = argument->map ? TENSOR_MAP_ALIGNMENT : argument_bytes(argument);
+  return (end + alignment - 1) / alignment * alignment;
+}
+
+void launch_allocate(Pool *pool, const PlanLaunch *launch, BoundLaunch *bound) {
+  size_t count = launch->argument_count, bytes = 0;
+  for (size_t i = 0; i < count; i++)
+    bytes = argument_offset(&launch->arguments[i], bytes) + argument_bytes(&launch->arguments[i]);
+  // A driver may read on to the end of the last word.
+  char *packed = pool_alloc(pool, bytes + sizeof(int64_t), 1);
+  void **pointers = (void **)pool_alloc(pool, count, sizeof *pointers);
+  bound->arguments = pool_alloc(pool, count, sizeof(BoundArgument));
+  bound->dispatch = (AttnDispatch){.size = sizeof bound->dispatch,
+                                   .arguments = packed,
+                                   .argument_bytes = bytes,
+                                   .argument_pointers = pointers};
+  for (size_t i = 0, end = 0; i < count && !pool->exhausted; i++) {
+    const PlanArgument *argument = &launch->arguments[i];
+    size_t offset = argument_offset(argument, end);
+    pointers[i] = packed + offset;
+    end = offset + argument_bytes(argument);
+    if (argument->map)
+      bound->arguments[i].map = pool_alloc(pool, 1, sizeof(BoundTensorMap));
+  }
+}
+
+// A kernel that loops over its work needs no more workgroups than the device holds at once.
+static void fit_grid_to_device(const AttnDevice *device, const PlanLaunch *launch, uint32_t *grid) {
+  if (!device || !launch->workgroups_per_unit)
+    return;
+  int64_t resident = (int64_t)launch->workgroups_per_unit * DEVICE_FIELD(device, compute_units);
+  if (resident > 0 && resident < *grid)
+    *grid = (uint32_t)resident;
+}
 
 static bool bind_grid(const AttnCall *call, const PlanLaunch *launch, BoundLaunch *bound,
                       AttnError *error) {
@@ -22,6 +66,7 @@ static bool bind_grid(const AttnCall *call, const PlanLaunch *launch, BoundLaunc
     bound->dispatch.grid[axis] = (uint32_t)grid;
     bound->is_empty |= grid == 0;
   }
+  fit_grid_to_device(call->program->device, launch, &bound->dispatch.grid[0]);
   return true;
 }
 
@@ -42,7 +87,10 @@ static bool bind_arguments(const AttnCall *call, const PlanLaunch *launch, Bound
   for (size_t i = 0; i < launch->argument_count; i++) {
     ArgumentKind kind = launch->arguments[i].kind;
     if (!call_evaluate_within(call, launch->arguments[i].value, ranges[kind].low, ranges[kind].high,
-                              ranges[kind].what, &bound->values[i], error))
+                              ranges[kind].what, &bound->arguments[i].value, error))
+      return false;
+    const PlanTensorMap *map = launch->arguments[i].map;
+    if (map && !tensor_map_bind(call, map, bound->arguments[i].map, error))
       return false;
   }
   return true;
@@ -94,23 +142,23 @@ static bool check_launch(const AttnCall *call, const AttnBuffer *buffers, size_t
          refuse_buffer("the workspace", workspace, call->workspace_bytes, error);
 }
 
-// Returns the number of bytes. Hosts of AMD GPUs are little-endian, like the GPUs.
-static size_t pack_arguments(const PlanLaunch *launch, BoundLaunch *bound,
-                             const AttnBuffer *buffers, AttnBuffer workspace) {
-  size_t end = 0;
+// Hosts of GPUs are little-endian, like the GPUs.
+static bool pack_arguments(AttnDevice *device, const PlanLaunch *launch, BoundLaunch *bound,
+                           const AttnBuffer *buffers, AttnBuffer workspace, AttnError *error) {
   for (size_t i = 0; i < launch->argument_count; i++) {
     const PlanArgument *argument = &launch->arguments[i];
-    uint64_t bits = (uint64_t)bound->values[i];
+    uint64_t bits = (uint64_t)bound->arguments[i].value;
     if (argument->kind == ARG_BUFFER)
       bits += (uintptr_t)buffers[argument->tensor].data;
     if (argument->kind == ARG_WORKSPACE)
       bits += (uintptr_t)workspace.data;
-    size_t width = argument->kind == ARG_I32 ? sizeof(int32_t) : sizeof(int64_t);
-    end += end % width;
-    memcpy(bound->packed + end, &bits, width);
-    end += width;
+    void *place = bound->dispatch.argument_pointers[i];
+    if (!argument->map)
+      memcpy(place, &bits, argument_bytes(argument));
+    else if (!tensor_map_encode(device, bound->arguments[i].map, bits, place, error))
+      return false;
   }
-  return end;
+  return true;
 }
 
 bool attn_call_launch(AttnCall *call, const AttnBuffer *buffers, size_t count, AttnBuffer workspace,
@@ -123,11 +171,9 @@ bool attn_call_launch(AttnCall *call, const AttnBuffer *buffers, size_t count, A
     BoundLaunch *bound = &call->launches[i];
     if (bound->is_empty)
       continue;
-    bound->dispatch.size = sizeof bound->dispatch;
-    bound->dispatch.arguments = bound->packed;
-    bound->dispatch.argument_bytes = pack_arguments(launch, bound, buffers, workspace);
     bound->dispatch.stream = stream;
-    if (!device->launch(device, launch->kernel, &bound->dispatch, error))
+    if (!pack_arguments(device, launch, bound, buffers, workspace, error) ||
+        !device->launch(device, launch->kernel, &bound->dispatch, error))
       return false;
   }
   return true;

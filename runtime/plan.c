@@ -16,6 +16,7 @@ typedef struct Reader {
   Pool *pool;
   const PlanFunction *function;
   const char *bad_field; // the first
+  bool has_tensor_maps;
 } Reader;
 
 static bool require(Reader *reader, bool condition, const char *field) {
@@ -70,12 +71,19 @@ static Formula *read_formulas(Reader *reader, const Json *object, const char *fi
   return formulas;
 }
 
-static void read_tensor(Reader *reader, const Json *json, PlanTensor *tensor) {
-  tensor->type = read_text(reader, json, "type");
+static const ElementInfo *read_type(Reader *reader, const Json *json) {
+  const char *name = read_text(reader, json, "type");
   for (int i = 0; i < ELEMENT_COUNT; i++)
-    if (strcmp(element_info[i].name, tensor->type) == 0)
-      tensor->element_bytes = (size_t)element_info[i].bytes;
-  require(reader, tensor->element_bytes, "type");
+    if (strcmp(element_info[i].name, name) == 0)
+      return &element_info[i];
+  require(reader, false, "type");
+  return element_info;
+}
+
+static void read_tensor(Reader *reader, const Json *json, PlanTensor *tensor) {
+  const ElementInfo *type = read_type(reader, json);
+  tensor->type = type->name;
+  tensor->element_bytes = (size_t)type->bytes;
   tensor->rank = read_list(reader, json, "shape")->count;
   tensor->shape = read_formulas(reader, json, "shape", tensor->rank);
   if (json_member(json, "strides"))
@@ -103,17 +111,45 @@ static void read_size(Reader *reader, const Json *json, PlanSize *size) {
   require(reader, size->multiple_of > 0, "multiple_of");
 }
 
-static PlanArgument read_argument(Reader *reader, const Json *json) {
+static PlanArgument read_plain_argument(Reader *reader, const Json *json) {
   size_t inputs = reader->function->input_count, outputs = reader->function->tensor_count - inputs;
   if (json_member(json, "input"))
-    return (PlanArgument){ARG_BUFFER, read_index(reader, json, "input", inputs), "0"};
+    return (PlanArgument){ARG_BUFFER, read_index(reader, json, "input", inputs), .value = "0"};
   if (json_member(json, "output"))
-    return (PlanArgument){ARG_BUFFER, inputs + read_index(reader, json, "output", outputs), "0"};
+    return (PlanArgument){ARG_BUFFER, inputs + read_index(reader, json, "output", outputs),
+                          .value = "0"};
   if (json_member(json, "workspace"))
-    return (PlanArgument){ARG_WORKSPACE, 0, read_formula(reader, json, "workspace")};
+    return (PlanArgument){ARG_WORKSPACE, .value = read_formula(reader, json, "workspace")};
   if (json_member(json, "i32"))
-    return (PlanArgument){ARG_I32, 0, read_formula(reader, json, "i32")};
-  return (PlanArgument){ARG_I64, 0, as_formula(reader, json_member(json, "i64"), "args")};
+    return (PlanArgument){ARG_I32, .value = read_formula(reader, json, "i32")};
+  return (PlanArgument){ARG_I64, .value = as_formula(reader, json_member(json, "i64"), "args")};
+}
+
+static const PlanTensorMap *read_tensor_map(Reader *reader, const Json *json) {
+  PlanTensorMap *map = pool_alloc(reader->pool, 1, sizeof *map);
+  if (!map)
+    return NULL;
+  map->type = read_type(reader, json)->name;
+  map->offset = read_formula(reader, json, "offset");
+  map->rank = read_list(reader, json, "shape")->count;
+  require(reader, map->rank >= 1 && map->rank <= ATTN_TENSOR_MAP_MAX_RANK, "shape");
+  map->shape = read_formulas(reader, json, "shape", map->rank);
+  map->strides = read_formulas(reader, json, "strides", map->rank - 1);
+  map->box = read_formulas(reader, json, "box", map->rank);
+  uint32_t swizzle = map->swizzle = (uint32_t)read_index(reader, json, "swizzle", INT32_MAX);
+  require(reader, swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128, "swizzle");
+  return map;
+}
+
+static PlanArgument read_argument(Reader *reader, const Json *json) {
+  const Json *map = json_member(json, "tensor_map");
+  PlanArgument argument = read_plain_argument(reader, map ? map : json);
+  if (map) {
+    require(reader, argument.kind == ARG_BUFFER || argument.kind == ARG_WORKSPACE, "tensor_map");
+    argument.map = read_tensor_map(reader, map);
+    reader->has_tensor_maps = true;
+  }
+  return argument;
 }
 
 // Visits the items of a list, unless there was no memory for their records.
@@ -125,6 +161,10 @@ static void read_launch(Reader *reader, const Json *json, PlanLaunch *launch) {
   launch->grid = read_formulas(reader, json, "grid", 3);
   launch->block = read_formulas(reader, json, "block", 3);
   launch->dynamic_lds_bytes = read_formula(reader, json, "dynamic_lds_bytes");
+  if (json_member(json, "workgroups_per_unit")) {
+    launch->workgroups_per_unit = read_index(reader, json, "workgroups_per_unit", INT32_MAX);
+    require(reader, launch->workgroups_per_unit > 0, "workgroups_per_unit");
+  }
   const Json *arguments = read_list(reader, json, "args");
   launch->arguments = pool_alloc(reader->pool, arguments->count, sizeof(PlanArgument));
   FOR_ITEMS(item, arguments, launch->arguments) {
@@ -175,9 +215,9 @@ bool plan_read(AttnProgram *program, const char *text, size_t size, AttnError *e
   Reader reader = {.pool = &program->pool};
   const Json *json = json_parse(reader.pool, text, size);
   size_t version = read_index(&reader, json, "version", INT32_MAX);
-  if (version > ATTN_PLAN_VERSION)
+  if (version > ATTN_PLAN_VERSION_WITH_TENSOR_MAPS)
     return FAIL(error, "the plan has version %zu, and this runtime reads up to version %d", version,
-                ATTN_PLAN_VERSION);
+                ATTN_PLAN_VERSION_WITH_TENSOR_MAPS);
   require(&reader, version > 0, "version");
   program->target = read_text(&reader, json, "target");
   const Json *functions = read_list(&reader, json, "functions");
@@ -185,10 +225,11 @@ bool plan_read(AttnProgram *program, const char *text, size_t size, AttnError *e
   FOR_ITEMS(item, functions, program->functions) {
     read_function(&reader, item, &program->functions[program->function_count++]);
   }
+  program->has_tensor_maps = reader.has_tensor_maps;
   if (reader.pool->exhausted)
     return FAIL(error, "out of memory");
   if (!json)
-    return FAIL(error, "the plan is damaged: it is not JSON");
+    return FAIL(error, "the plan is damaged: it is not JSON, or is truncated");
   return !reader.bad_field ||
          FAIL(error, "the plan is damaged: \"%s\" is missing or invalid", reader.bad_field);
 }

@@ -1,9 +1,10 @@
-// Loading a code object onto a device.
+// Loading a code object or PTX onto a device.
 #include "runtime/program.h"
 
 #include "runtime/code-object.h"
 #include "runtime/error.h"
 #include "runtime/plan.h"
+#include "runtime/ptx.h"
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +22,8 @@ static bool find_kernels(AttnProgram *program, AttnError *error) {
   return true;
 }
 
-static bool load(AttnProgram *program, const void *image, size_t bytes, AttnError *error) {
+static bool read_code_object(AttnProgram *program, const void *image, size_t bytes,
+                             AttnError *error) {
   if (!code_object_check(image, bytes, error))
     return false;
   size_t plan_size;
@@ -29,16 +31,42 @@ static bool load(AttnProgram *program, const void *image, size_t bytes, AttnErro
   if (!plan)
     return FAIL(error, "the code object has no " ATTN_PLAN_SECTION
                        " section, so attn-opt did not make it");
-  if (!plan_read(program, plan, plan_size, error))
+  return plan_read(program, plan, plan_size, error);
+}
+
+static bool read_ptx(AttnProgram *program, const void *image, size_t bytes, AttnError *error) {
+  Pool scratch = {0};
+  const char *plan = ptx_plan(&scratch, image, bytes);
+  if (!plan)
+    describe_error(error, "out of memory");
+  else if (!*plan)
+    describe_error(error, "the PTX does not end with a plan, so it is truncated, or attn-opt did "
+                          "not make it");
+  bool is_read = plan && *plan && plan_read(program, plan, strlen(plan), error);
+  pool_release(&scratch);
+  return is_read;
+}
+
+bool attn_is_compiled(const void *image, size_t bytes) {
+  return is_elf(image, bytes) || is_ptx(image, bytes);
+}
+
+static bool load(AttnProgram *program, const void *image, size_t bytes, AttnError *error) {
+  if (!attn_is_compiled(image, bytes))
+    return FAIL(error, "not a code object or PTX: it has no ELF header, and no .version directive");
+  bool is_text = !is_elf(image, bytes);
+  if (!(is_text ? read_ptx : read_code_object)(program, image, bytes, error))
     return false;
 
   AttnDevice *device = program->device;
   if (!device)
     return true;
   if (!attn_device_runs(device, program->target))
-    return FAIL(error, "the code object is for %s, but the device is %s", program->target,
-                device->target);
-  void *copy = pool_alloc(&program->pool, bytes, 1);
+    return FAIL(error, "the %s is for %s, but the device is %s", is_text ? "PTX" : "code object",
+                program->target, device->target);
+  if (program->has_tensor_maps && !DEVICE_FIELD(device, encode_tensor_map))
+    return FAIL(error, "the plan has tensor maps, which the device cannot encode");
+  void *copy = pool_alloc(&program->pool, bytes + 1, 1); // a driver reads text up to a NUL
   if (!copy)
     return FAIL(error, "out of memory");
   program->module = device->load(device, memcpy(copy, image, bytes), bytes, error);

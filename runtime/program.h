@@ -30,16 +30,25 @@ typedef struct PlanRequirement {
 
 typedef enum ArgumentKind { ARG_BUFFER, ARG_WORKSPACE, ARG_I32, ARG_I64 } ArgumentKind;
 
+typedef struct PlanTensorMap {
+  const char *type;
+  size_t rank;
+  Formula offset, *shape, *strides, *box;
+  uint32_t swizzle;
+} PlanTensorMap;
+
 typedef struct PlanArgument {
   ArgumentKind kind;
-  size_t tensor; // of a buffer
-  Formula value; // of the others
+  size_t tensor;            // of a buffer
+  Formula value;            // of the others
+  const PlanTensorMap *map; // if there is one, it is passed in place of the address
 } PlanArgument;
 
 typedef struct PlanLaunch {
   const char *kernel_name;
   void *kernel; // the device's handle
   Formula *grid, *block, dynamic_lds_bytes;
+  size_t workgroups_per_unit; // 0 unless a smaller grid does the same work
   PlanArgument *arguments;
   size_t argument_count;
 } PlanLaunch;
@@ -59,9 +68,14 @@ struct AttnProgram {
   const char *target;
   PlanFunction *functions;
   size_t function_count;
+  bool has_tensor_maps;
   AttnDevice *device;
   void *module;
 };
+
+// A host's own device may be older than the field.
+#define DEVICE_FIELD(device, field)                                                                \
+  ((device)->size > offsetof(AttnDevice, field) ? (device)->field : 0)
 
 // Fills in the program's target and functions.
 bool plan_read(AttnProgram *program, const char *text, size_t size, AttnError *error);

@@ -41,6 +41,10 @@ static const char *skip_triple(const char *text) {
   return text;
 }
 
+AttnEmit attn_target_emit(const char *target) {
+  return target && strncmp(skip_triple(target), "sm_", 3) == 0 ? ATTN_EMIT_PTX : ATTN_EMIT_HSACO;
+}
+
 bool target_parse(Context *context, Arena *arena, const char *text, TargetId *id) {
   text = skip_triple(text);
   size_t length = strcspn(text, ":");

@@ -171,10 +171,19 @@ static bool connect_to_gpu(Hip *hip, AttnError *error) {
 AttnDevice *attn_hip_open_device(AttnError *error) {
   Hip *hip = calloc(1, sizeof *hip);
   if (hip ? connect_to_gpu(hip, error) : FAIL(error, "out of memory")) {
-    hip->device =
-        (AttnDevice){sizeof(AttnDevice), hip->target, load,   unload,   find_kernel, launch,
-                     allocate,           release,     upload, download, synchronize, close_device,
-                     hip->compute_units};
+    hip->device = (AttnDevice){sizeof(AttnDevice),
+                               hip->target,
+                               load,
+                               unload,
+                               find_kernel,
+                               launch,
+                               allocate,
+                               release,
+                               upload,
+                               download,
+                               synchronize,
+                               close_device,
+                               .compute_units = hip->compute_units};
     return &hip->device;
   }
   free(hip);

@@ -113,18 +113,9 @@ AttnDevice *attn_emu_open_device(const AttnEmuOptions *options, AttnError *error
     return NULL;
   }
   target = target ? memcpy(self->target, target, target_size) : NULL;
-  self->device = (AttnDevice){sizeof(AttnDevice),
-                              target,
-                              load,
-                              unload,
-                              find_kernel,
-                              launch,
-                              allocate,
-                              release,
-                              upload,
-                              download,
-                              synchronize,
-                              close_device,
-                              0};
+  self->device =
+      (AttnDevice){sizeof(AttnDevice), target,  load,   unload,   find_kernel, launch,
+                   allocate,           release, upload, download, synchronize, close_device,
+                   .compute_units = 0};
   return &self->device;
 }

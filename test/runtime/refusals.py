@@ -27,8 +27,8 @@ run("--arch=gfx942")
 run("--arch=gfx942:sramecc-:xnack+")
 run("--arch=gfx942:sramecc+:xnack-", error="is for gfx942:xnack+, but the device is")
 
-embed("in a form to come", version=2)
-run(error="the plan has version 2, and this runtime reads up to version 1")
+embed("in a form to come", version=3)
+run(error="the plan has version 3, and this runtime reads up to version 2")
 embed({**copy, "later": {"list": [1.5e3, True, None]}}, later="field")
 run()
 

@@ -1,4 +1,4 @@
-// attn-opt: from a graph in a file to fused IR or a code object.
+// attn-opt: from a graph in a file to fused IR, a code object or PTX.
 #include "common/errors.h"
 #include "common/files.h"
 #include "common/flags.h"
@@ -239,6 +239,8 @@ static bool process_text(const Options *options, const Format *format, const cha
 }
 
 static void check_output(const Options *options, const Format *format) {
+  if (is_compiled(format) && format->emit == ATTN_EMIT_PTX && options->split_input_file)
+    die("--split-input-file cannot put several PTX modules in one output");
   if (!is_code_object(format))
     return;
   if (options->split_input_file)
@@ -251,6 +253,8 @@ static bool process(Options *options) {
   if (options->variant && (options->file || options->compile.backward || options->split_input_file))
     die("a variant is a gradient already, and takes no FILE, --backward or --split-input-file");
   const Format *format = choose_format(options);
+  if (format && !options->compile.target)
+    options->compile.target = format->default_target;
   if (!options->file)
     options->file = "-";
   if (options->output && !strcmp(options->output, "-"))
@@ -266,7 +270,7 @@ static bool process(Options *options) {
 
 static void print_help(void) {
   printf("Usage: attn-opt [FILE] [-o OUT] [FLAG...]\n\n"
-         "Fuses the attention in a tensor graph, and compiles the graph for an AMD GPU.\n"
+         "Fuses the attention in a tensor graph, and compiles it for an AMD or NVIDIA GPU.\n"
          "Without FILE it reads standard input, and without OUT it prints the fused IR.\n\n"
          "  attn-opt model.ir -o model.hsaco --arch=gfx942\n\nFlags:\n");
   print_flags(ATTN_OPT, ATTN_OPT);

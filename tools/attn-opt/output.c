@@ -17,6 +17,7 @@
 static const Format formats[] = {
     {"ir", {".ir", ".mlir"}, .is_ir = true},
     {"hsaco", {".hsaco", ".co"}, .emit = ATTN_EMIT_HSACO},
+    {"ptx", {".ptx"}, .emit = ATTN_EMIT_PTX, .default_target = "sm_80"},
     {"llvm", {".ll"}, .emit = ATTN_EMIT_LLVM},
     {"asm", {".s", ".asm"}, .emit = ATTN_EMIT_ASM},
     {"plan", {".json"}, .emit = ATTN_EMIT_PLAN},
@@ -35,7 +36,7 @@ const Format *choose_format(const Options *options) {
     if (options->emit ? !strcmp(options->emit, format->name) : has_suffix(format, options->output))
       return format;
   if (options->emit)
-    die("--emit takes hsaco, ir, llvm, asm or plan, not '%s'", options->emit);
+    die("--emit takes hsaco, ptx, ir, llvm, asm or plan, not '%s'", options->emit);
   return options->output || !options->explain ? formats : NULL;
 }
 

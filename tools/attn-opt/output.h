@@ -9,6 +9,7 @@ typedef struct Format {
   const char *suffixes[2];
   bool is_ir; // otherwise `emit` says what to compile to
   AttnEmit emit;
+  const char *default_target; // where the compiler's own does not suit
 } Format;
 
 // Returns NULL when the explanation is the only output.

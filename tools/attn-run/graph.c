@@ -48,14 +48,14 @@ Bytes graph_compile(Graph *graph, const Machine *machine) {
   settings.bias_gradient &= settings.backward;
   settings.on_ignored = device ? on_ignored : NULL;
   settings.user = (void *)machine;
-  if (device && !settings.target)
-    settings.target = device->target;
+  settings.target = machine_target(machine, options);
   if (device && !settings.num_cu)
     settings.num_cu = device->compute_units;
   AttnModule *module = attn_module_clone(graph->module);
   require(module);
   size_t size;
-  const void *image = attn_compile_to_memory(module, &settings, ATTN_EMIT_HSACO, &size);
+  const void *image =
+      attn_compile_to_memory(module, &settings, attn_target_emit(settings.target), &size);
   require(image);
   Bytes copy = {memcpy(allocate(size + 1, 1), image, size), size};
   attn_module_destroy(module);

@@ -133,7 +133,7 @@ static void save_result(Machine *machine, Result *result, AttnBuffer buffer) {
 }
 
 void run_kernel(const Options *options, Bytes image) {
-  Machine machine = machine_open(options, options->compile.target);
+  Machine machine = machine_open_for_kernel(options, image);
   warn_of_ignored_flags(options, machine_code_object_situations(&machine));
   AttnDevice *device = machine.device;
   size_t count = options->arguments.count;

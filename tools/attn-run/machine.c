@@ -7,20 +7,40 @@
 #include <string.h>
 #include <time.h>
 
-static bool compiler_knows(const AttnDevice *gpu) {
-  const char *known;
-  for (size_t i = 0; (known = attn_target_name(i)); i++)
-    if (attn_device_runs(gpu, known))
-      return true;
-  return false;
+typedef struct Driver {
+  const char *name; // for --device
+  AttnDevice *(*open)(AttnError *error);
+  AttnEmit loads;
+} Driver;
+
+// In the order that "auto" tries them.
+static const Driver drivers[] = {{"hip", attn_hip_open_device, ATTN_EMIT_HSACO},
+                                 {"cuda", attn_cuda_open_device, ATTN_EMIT_PTX}};
+
+// The compiler's target that the GPU runs, or NULL. Of several, the one named after it is fastest.
+static const char *known_target(const AttnDevice *gpu) {
+  const char *best = NULL, *name;
+  for (size_t i = 0; (name = attn_target_name(i)); i++)
+    if (attn_device_runs(gpu, name) && (!best || after_prefix(name, gpu->target)))
+      best = name;
+  return best;
+}
+
+const char *machine_target(const Machine *machine, const Options *options) {
+  if (options->compile.target || !machine->is_gpu)
+    return options->compile.target;
+  // An AMD GPU's own name is a target, and has its features.
+  const char *known =
+      machine->driver->loads == ATTN_EMIT_PTX ? known_target(machine->device) : NULL;
+  return known ? known : machine->device->target;
 }
 
 // A bare kernel may come from another compiler, and be for any GPU.
 static bool suits(const AttnDevice *gpu, const Options *options, const char *target,
                   AttnError *reason) {
-  if (target ? attn_device_runs(gpu, target) : options->kernel || compiler_knows(gpu))
+  if (target ? attn_device_runs(gpu, target) : options->kernel || known_target(gpu))
     return true;
-  if (compiler_knows(gpu))
+  if (known_target(gpu))
     (void)snprintf(reason->message, sizeof reason->message, "the GPU is %s, not %s", gpu->target,
                    target);
   else
@@ -29,19 +49,39 @@ static bool suits(const AttnDevice *gpu, const Options *options, const char *tar
   return false;
 }
 
-// Says which device it takes, and why.
-static AttnDevice *find_gpu(const Options *options, const char *target) {
-  AttnError reason = {"--shuffle-workgroups needs it"};
-  AttnDevice *gpu = options->shuffle_seed ? NULL : attn_hip_open_device(&reason);
-  if (gpu && suits(gpu, options, target, &reason)) {
+static bool try_gpu(Machine *machine, const Driver *driver, const char *target, AttnError *reason) {
+  AttnDevice *gpu = driver->open(reason);
+  if (gpu && suits(gpu, machine->options, target, reason)) {
     (void)fprintf(stderr, "attn-run: running on the GPU (%s), which has %d compute units\n",
                   gpu->target, gpu->compute_units);
-    return gpu;
+    machine->device = gpu;
+    machine->driver = driver;
+    return true;
   }
   if (gpu)
     gpu->close(gpu);
-  (void)fprintf(stderr, "attn-run: running on the emulator: %s\n", reason.message);
-  return NULL;
+  return false;
+}
+
+// Says which device it takes, and why. `format` is NULL if the code is yet to be compiled for it.
+static void find_gpu(Machine *machine, const char *target, const AttnEmit *format) {
+  bool can_emulate = !format || *format == ATTN_EMIT_HSACO;
+  if (can_emulate && machine->options->shuffle_seed) {
+    (void)fputs("attn-run: running on the emulator: --shuffle-workgroups needs it\n", stderr);
+    return;
+  }
+  AttnError reasons[COUNT_OF(drivers)];
+  size_t count = 0;
+  for (const Driver *driver = drivers; driver < drivers + COUNT_OF(drivers); driver++)
+    if ((!format || *format == driver->loads) &&
+        try_gpu(machine, driver, target, &reasons[count++]))
+      return;
+  if (!can_emulate)
+    die("%s needs an NVIDIA GPU: %s", target ? target : "PTX", reasons[0].message);
+  (void)fputs("attn-run: running on the emulator", stderr);
+  for (size_t i = 0; i < count; i++)
+    (void)fprintf(stderr, "%s %s", i ? ";" : ":", reasons[i].message);
+  (void)fputc('\n', stderr);
 }
 
 static void on_warning(const char *message, void *user) {
@@ -73,23 +113,32 @@ static AttnDevice *open_emulator(const Machine *machine) {
   return device;
 }
 
-static AttnDevice *open_gpu(void) {
+static AttnDevice *open_gpu(const Driver *driver) {
   AttnError error;
-  AttnDevice *device = attn_hip_open_device(&error);
+  AttnDevice *device = driver->open(&error);
   if (!device)
     die("%s", error.message);
   return device;
 }
 
-static Machine open_machine(const Options *options, const char *target, bool runs_fresh_code) {
+static const Driver *driver_named(const char *name) {
+  for (const Driver *driver = drivers; driver < drivers + COUNT_OF(drivers); driver++)
+    if (strcmp(driver->name, name) == 0)
+      return driver;
+  die("--device=%s: expected auto, hip, cuda, emu or, for a graph, ref", name);
+}
+
+static Machine open_machine(const Options *options, const char *target, const AttnEmit *format,
+                            bool runs_fresh_code) {
   Machine machine = {
       .options = options, .runs_fresh_code = runs_fresh_code, .stats = options->stats};
-  if (strcmp(options->device, "hip") == 0) {
-    machine.device = open_gpu();
-  } else if (strcmp(options->device, "auto") == 0) {
-    machine.device = find_gpu(options, target);
+  if (strcmp(options->device, "auto") == 0) {
+    find_gpu(&machine, target, format);
   } else if (strcmp(options->device, "emu") != 0) {
-    die("--device=%s: expected auto, hip, emu or, for a graph, ref", options->device);
+    machine.driver = driver_named(options->device);
+    machine.device = open_gpu(machine.driver);
+  } else if (format && *format == ATTN_EMIT_PTX) {
+    die("%s needs an NVIDIA GPU: the emulator runs only AMD's code", target ? target : "PTX");
   }
   machine.is_gpu = machine.device != NULL;
   if (options->profile && !machine.is_gpu)
@@ -100,18 +149,28 @@ static Machine open_machine(const Options *options, const char *target, bool run
 }
 
 Machine machine_open(const Options *options, const char *target) {
-  return open_machine(options, target, false);
+  AttnEmit format = attn_target_emit(target);
+  return open_machine(options, target, &format, false);
+}
+
+Machine machine_open_for_kernel(const Options *options, Bytes image) {
+  bool is_ptx = attn_is_compiled(image.data, image.size) && !after_prefix(image.data, "\177ELF");
+  AttnEmit format = is_ptx ? ATTN_EMIT_PTX : ATTN_EMIT_HSACO;
+  return open_machine(options, options->compile.target, &format, false);
 }
 
 Machine machine_open_for_graph(const Options *options) {
-  return open_machine(options, options->compile.target, true);
+  const char *target = options->compile.target;
+  AttnEmit format = attn_target_emit(target);
+  return open_machine(options, target, target ? &format : NULL, true);
 }
 
 Machine machine_open_unmeasured(const Machine *machine) {
   Machine twin = {.options = machine->options,
                   .is_gpu = machine->is_gpu,
+                  .driver = machine->driver,
                   .runs_fresh_code = machine->runs_fresh_code};
-  twin.device = twin.is_gpu ? open_gpu() : open_emulator(&twin);
+  twin.device = twin.is_gpu ? open_gpu(twin.driver) : open_emulator(&twin);
   return twin;
 }
 
@@ -132,7 +191,8 @@ unsigned machine_code_object_situations(const Machine *machine) {
 
 static void write_stats(const Machine *machine, FILE *file) {
   if (machine->is_gpu) {
-    (void)fprintf(file, "{\"device\": \"hip\", \"microseconds\": %.3f}\n", machine->microseconds);
+    (void)fprintf(file, "{\"device\": \"%s\", \"microseconds\": %.3f}\n", machine->driver->name,
+                  machine->microseconds);
     return;
   }
   AttnEmuStats stats = {.size = sizeof stats};

@@ -13,16 +13,21 @@ typedef struct Machine {
   const Options *options;
   AttnDevice *device;
   bool is_gpu;
-  bool runs_fresh_code; // which this run of the tool has compiled
-  const char *stats;    // the path, or NULL
+  const struct Driver *driver; // of a GPU
+  bool runs_fresh_code;        // which this run of the tool has compiled
+  const char *stats;           // the path, or NULL
   FILE *profile;
   double microseconds; // on a GPU, summed over what was timed
 } Machine;
 
-// target is what the code needs, or NULL if it suits any device.
+// For code that was compiled beforehand, for this target.
 Machine machine_open(const Options *options, const char *target);
 // For the code that the tool is about to compile.
 Machine machine_open_for_graph(const Options *options);
+// For --kernel, whose image has no plan to name its target.
+Machine machine_open_for_kernel(const Options *options, Bytes image);
+// What to compile for; NULL is the compiler's default. The machine may have no device.
+const char *machine_target(const Machine *machine, const Options *options);
 // The same kind of device again, for runs that --stats and --profile leave out.
 Machine machine_open_unmeasured(const Machine *machine);
 // Whether the emulator runs its timing model.

@@ -137,9 +137,11 @@ static void prepare_graph(Run *run, Bytes text) {
   if (strcmp(options->device, "ref") != 0)
     run->machine = machine_open_for_graph(options);
   bool compiles = run->machine.device || interpreter_needs_plan(run);
+  bool links =
+      compiles && attn_target_emit(machine_target(&run->machine, options)) == ATTN_EMIT_HSACO;
   warn_of_ignored_flags(
       options, (run->machine.device ? machine_situations(&run->machine) : ON_REFERENCE) |
-                   (compiles ? 0 : NO_LINKING) | (options->compile.backward ? 0 : NO_BACKWARD));
+                   (links ? 0 : NO_LINKING) | (options->compile.backward ? 0 : NO_BACKWARD));
   if (!compiles)
     return;
   run->compiled = graph_compile(&run->graph, &run->machine);
@@ -149,7 +151,7 @@ static void prepare_graph(Run *run, Bytes text) {
 static void prepare_code_object(Run *run, Bytes image) {
   const Options *options = run->options;
   if (options->check || strcmp(options->device, "ref") == 0)
-    die("%s needs a graph, and %s is a code object", options->check ? "--check" : "--device=ref",
+    die("%s needs a graph, and %s is compiled already", options->check ? "--check" : "--device=ref",
         options->file);
   AttnProgram *unloaded = load_program(options, image, NULL);
   run->machine = machine_open(options, attn_program_target(unloaded));
@@ -161,7 +163,7 @@ static void prepare_code_object(Run *run, Bytes image) {
 
 static bool run_functions(const Options *options, Bytes file) {
   Run run = {.options = options};
-  if (after_prefix(file.data, "\177ELF"))
+  if (attn_is_compiled(file.data, file.size))
     prepare_code_object(&run, file);
   else
     prepare_graph(&run, file);
@@ -203,11 +205,11 @@ static void warn_of_repeated_shapes(const Strings *shapes) {
 
 static void print_help(void) {
   puts("usage: attn-run FILE [OPTION]...\n\n"
-       "Runs a graph or a code object on a GPU, the emulator or the interpreter.");
+       "Runs a graph, a code object or PTX on a GPU, the emulator or the interpreter.");
   print_flags(ATTN_RUN, ATTN_RUN);
-  puts("\nFor a graph, or a code object from attn-opt:");
+  puts("\nFor a graph, or a code object or PTX from attn-opt:");
   print_flags(ATTN_RUN, RUN_FUNCTION);
-  puts("\nFor one kernel of any code object:");
+  puts("\nFor one kernel of any code object or PTX:");
   print_flags(ATTN_RUN, RUN_KERNEL);
   puts("      in:X.npy  out:TYPE:2x8x64:Y.npy  inout:X.npy:Y.npy  zeros:BYTES\n"
        "      i8:N  i16:N  i32:N  i64:N  f16:X  bf16:X  f32:X  f64:X  bytes:HEX  align:N");

@@ -14,11 +14,11 @@
 const Flag flags[] = {
     {"o", "OUT", ATTN_OPT, TEXT(output), .help = "write to OUT, which an error leaves untouched"},
     {"emit", "KIND", ATTN_OPT, TEXT(emit),
-     .help = "hsaco, ir, llvm, asm or plan; by default, as OUT ends"},
+     .help = "hsaco, ptx, ir, llvm, asm or plan; by default, as OUT ends"},
     {"explain", NULL, ATTN_OPT, SWITCH(explain),
      .help = "describe each attention's mask and kernel"},
 
-    {"device", "auto|hip|emu|ref", ATTN_RUN, TEXT(device),
+    {"device", "auto|hip|cuda|emu|ref", ATTN_RUN, TEXT(device),
      .help = "where to run; auto prefers a GPU"},
     {"stats", "S.json", ATTN_RUN, TEXT(stats),
      .help = "write counts and modelled cycles, or a GPU's time", .ignored_when = ON_REFERENCE},
@@ -46,7 +46,7 @@ const Flag flags[] = {
      .ignored_when = ON_REFERENCE},
 
     {"arch", "TARGET", ALL_COMMANDS, TEXT(compile.target),
-     .help = "the target; by default that of the GPU in use, or gfx942",
+     .help = "the target; by default the GPU's, or gfx942, or sm_80 for PTX",
      .ignored_when = ON_REFERENCE | TARGET_FIXED | NO_KERNELS},
     {"num-cu", "N", ALL_COMMANDS, NUMBER(compile.num_cu),
      .help = "assume that the chip has N compute units",

@@ -14,6 +14,7 @@ typedef enum AttnEmit {
   ATTN_EMIT_ASM,     // assembly
   ATTN_EMIT_PLAN,    // the launch plan as JSON; costs no code generation
   ATTN_EMIT_EXPLAIN, // a report for people, in no fixed format
+  ATTN_EMIT_PTX,     // for NVIDIA's targets: text that carries its launch plan
 } AttnEmit;
 
 // An option that is set, and that no kernel of the module uses. Its text lasts for the call.
@@ -52,6 +53,8 @@ ATTN_API const void *attn_compile_to_memory(AttnModule *module, const AttnCompil
 
 // The processors that `target` may name, and NULL past the last.
 ATTN_API const char *attn_target_name(size_t index);
+// What a device of that target loads: ATTN_EMIT_HSACO or ATTN_EMIT_PTX. NULL is the default target.
+ATTN_API AttnEmit attn_target_emit(const char *target);
 
 #ifdef __cplusplus
 }

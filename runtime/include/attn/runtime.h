@@ -1,5 +1,5 @@
-// Loads a code object that attn-opt made, and launches its functions as its plan says.
-// Link with libattn-runtime, which needs neither LLVM nor ROCm to build.
+// Loads a code object or PTX that attn-opt made, and launches its functions as its plan says.
+// Link with libattn-runtime, which needs no LLVM, ROCm or CUDA toolkit to build.
 #ifndef ATTN_RUNTIME_H
 #define ATTN_RUNTIME_H
 
@@ -14,7 +14,10 @@ extern "C" {
 // gives. A feature that either leaves out matches both ways.
 bool attn_device_runs(const AttnDevice *device, const char *target);
 
-// A code object, loaded on a device. It never changes, so threads may share it.
+// Whether the bytes start as a code object or PTX does, and so are no graph. They may be damaged.
+bool attn_is_compiled(const void *image, size_t bytes);
+
+// A code object or PTX, loaded on a device. It never changes, so threads may share it.
 typedef struct AttnProgram AttnProgram;
 
 // Copies the image. With a NULL device the program can be examined and bound, but not launched.
