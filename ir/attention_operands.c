@@ -1,4 +1,3 @@
-// The operands that an attention or its gradient may have beyond Q, K and V.
 #include "ir/attention_operands.h"
 
 #include "ir/build_parts.h"
@@ -38,6 +37,7 @@ AttentionParts attention_parts(const Op *op) {
   AttentionParts parts = {.q = x[ATTENTION_Q],
                           .k = x[ATTENTION_K],
                           .v = x[ATTENTION_V],
+                          .has_lse = op->kind == OP_ATTENTION && op->result_count > 1,
                           .gradient_options = op->attr.attention.gradient_options};
   for (int n = 0; n < OPTIONAL_OPERAND_COUNT; n++)
     if (optional_operand_position(op, n))
@@ -55,20 +55,34 @@ bool attention_positions_fit(const Op *op) {
          !at->gradient == (op->kind == OP_ATTENTION);
 }
 
-Type attention_row_type(const AttentionParts *parts, const Expr *width) {
+// [B, H, Sq, width]
+static Type row_type(const AttentionParts *parts, Element element, const Expr *width) {
   Type type = *parts->q->type;
+  type.element = element;
   type.dims[3] = width;
   return type;
+}
+
+static Type forward_result_type(ExprPool *pool, const AttentionParts *parts, bool is_lse) {
+  return is_lse ? row_type(parts, ELEMENT_F32, expr_constant(pool, 1))
+                : row_type(parts, parts->q->type->element, parts->v->type->dims[3]);
+}
+
+int attention_result_count(const AttentionParts *parts) {
+  return parts->gradient ? GRADIENT_BIAS + (parts->bias != NULL) : 1 + parts->has_lse;
 }
 
 Type gradient_result_type(const AttentionParts *parts, int result) {
   if (result != GRADIENT_BIAS)
     return *(const Value *[]){parts->q, parts->k, parts->v}[result]->type;
   const Type *bias = parts->bias->type;
-  Type type = attention_row_type(parts, parts->key_starts ? bias->dims[bias->rank - 1]
-                                                          : parts->k->type->dims[2]);
-  type.element = bias->element;
-  return type;
+  return row_type(parts, bias->element,
+                  parts->key_starts ? bias->dims[bias->rank - 1] : parts->k->type->dims[2]);
+}
+
+Type attention_result_type(ExprPool *pool, const AttentionParts *parts, int result) {
+  return parts->gradient ? gradient_result_type(parts, result)
+                         : forward_result_type(pool, parts, result > 0);
 }
 
 const char *training_operands_fault(Function *function, const AttentionParts *parts) {
@@ -98,10 +112,8 @@ const char *training_operands_fault(Function *function, const AttentionParts *pa
   const Value *rows[] = {parts->gradient, parts->output, parts->lse};
   for (size_t n = 0; n < COUNT_OF(rows) && rows[n]; n++) {
     bool is_lse = n == 2;
-    Type want =
-        attention_row_type(parts, is_lse ? expr_constant(pool, 1) : parts->v->type->dims[3]);
-    bool fits = rows[n]->type->rank == want.rank &&
-                rows[n]->type->element == (is_lse ? ELEMENT_F32 : want.element);
+    Type want = forward_result_type(pool, parts, is_lse);
+    bool fits = rows[n]->type->rank == want.rank && rows[n]->type->element == want.element;
     for (int axis = 0; fits && axis < want.rank; axis++)
       fits = sizes_agree(function, known_size(function, want.dims[axis]),
                          known_size(function, rows[n]->type->dims[axis]));
@@ -116,8 +128,7 @@ const char *training_operands_fault(Function *function, const AttentionParts *pa
 bool check_training_operands(Builder *b, OpKind kind, const AttentionParts *parts) {
   const Value *rows[] = {parts->gradient, parts->output, parts->lse};
   for (size_t n = 0; n < COUNT_OF(rows); n++) {
-    Type want =
-        attention_row_type(parts, n == 2 ? expr_constant(pool_of(b), 1) : parts->v->type->dims[3]);
+    Type want = forward_result_type(pool_of(b), parts, n == 2);
     for (int axis = 0; rows[n] && rows[n]->type->rank == want.rank && axis < want.rank; axis++)
       if (!same_dim(b, kind, axis == 3 ? parts->v : parts->q, want.dims[axis], rows[n],
                     rows[n]->type->dims[axis], "the dims of the forward results"))

@@ -1,4 +1,4 @@
-// The operands that an attention or its gradient may have beyond Q, K and V.
+// The operands that an attention or its gradient may have beyond Q, K and V, and its results.
 #ifndef ATTN_IR_ATTENTION_OPERANDS_H
 #define ATTN_IR_ATTENTION_OPERANDS_H
 
@@ -15,10 +15,10 @@ int attention_list_operands(const AttentionParts *parts, Value **list, Attention
 AttentionParts attention_parts(const Op *op);
 bool attention_positions_fit(const Op *op);
 
-// [B, H, Sq, width], of Q's element type.
-Type attention_row_type(const AttentionParts *parts, const Expr *width);
-// With the element type that the result has by default.
+int attention_result_count(const AttentionParts *parts);
+// Both with the element type that the result has by default.
 Type gradient_result_type(const AttentionParts *parts, int result);
+Type attention_result_type(ExprPool *pool, const AttentionParts *parts, int result);
 
 // What is wrong with the operands of dropout and of a gradient, or NULL.
 const char *training_operands_fault(Function *function, const AttentionParts *parts);

@@ -64,7 +64,7 @@ unsigned attention_mask_names(const Op *attention) {
 }
 
 const char *mask_name(MaskName name) {
-  return name == MASK_CAUSAL ? "causal" : name == MASK_KV_CACHE ? "kv_cache" : "sliding_window";
+  return mask_names[__builtin_ctz(name)];
 }
 
 bool length_is_clipped(const SequenceLength *length) {

@@ -50,7 +50,7 @@ static bool check_heads(Builder *b, const Value *q, const Value *k) {
 static const Expr *check_packing(Builder *b, const Value *x, const Value *starts) {
   ExprPool *pool = pool_of(b);
   if (!starts)
-    return x->type->dims[AXIS_BATCH];
+    return sequence_count(pool, x, NULL);
   if (starts->type->rank != 1 || starts->type->element != ELEMENT_I32)
     return builder_error(b, "'attention' needs sequence starts as one axis of i32, not %s",
                          type_text(b, starts));
@@ -58,7 +58,7 @@ static const Expr *check_packing(Builder *b, const Value *x, const Value *starts
   if (!build_same_size(b, one, x->type->dims[AXIS_BATCH], "packed sequences have a batch of 1") ||
       !build_at_most(b, one, starts->type->dims[0], "N sequences have N + 1 starts"))
     return NULL;
-  return expr_offset(pool, starts->type->dims[0], -1);
+  return sequence_count(pool, x, starts);
 }
 
 static bool check_attention(Builder *b, const AttentionParts *parts) {
@@ -80,12 +80,10 @@ static bool check_attention(Builder *b, const AttentionParts *parts) {
          agree(b, q, k, AXIS_CHANNEL, "the head dims of Q and K") && check_heads(b, q, k);
 }
 
-static const Type *attention_result_type(Builder *b, const AttentionParts *parts, int result) {
-  Type type = attention_row_type(parts, result ? expr_constant(pool_of(b), 1)
-                                               : parts->v->type->dims[AXIS_CHANNEL]);
-  type.element = result ? parts->lse_element : parts->element;
-  if (parts->gradient)
-    type = gradient_result_type(parts, result);
+static const Type *build_result_type(Builder *b, const AttentionParts *parts, int result) {
+  Type type = attention_result_type(pool_of(b), parts, result);
+  if (!parts->gradient)
+    type.element = result ? parts->lse_element : parts->element;
   if (parts->gradient_elements)
     type.element = parts->gradient_elements[result];
   return check_element(b, OP_ATTENTION, type.element)
@@ -101,11 +99,11 @@ Op *begin_attention(Builder *b, const AttentionParts *parts, Builder *inner) {
   Value *operands[MAX_ATTENTION_OPERANDS];
   Attention attributes = {.gradient_options = parts->gradient_options};
   int count = attention_list_operands(parts, operands, &attributes);
-  int results = parts->gradient ? GRADIENT_BIAS + (parts->bias != NULL) : 1 + parts->has_lse;
+  int results = attention_result_count(parts);
   Op *op = op_create(b, kind, operands, count, results);
   op->attr.attention = attributes;
   for (int k = 0; k < results; k++)
-    if (!(op->results[k].type = attention_result_type(b, parts, k)))
+    if (!(op->results[k].type = build_result_type(b, parts, k)))
       return NULL;
   open_region(b, op, ELEMENT_I32, SCORE_INDEX_COUNT, inner);
   block_add_argument(b->function, op->region, type_get(module_of(b), ELEMENT_F32, 0, NULL));

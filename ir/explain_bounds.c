@@ -49,7 +49,7 @@ static void write_mask(Explainer *explainer, const Mask *mask, bool is_first) {
   text_format(text, "%s", is_first ? "  query i sees key j if " : "                    and ");
   write_keys(explainer, &mask->visible);
   const char *separator = "  [";
-  for (MaskName name = MASK_CAUSAL; name <= MASK_SLIDING_WINDOW; name *= 2)
+  for (MaskName name = MASK_CAUSAL; name < 1U << MASK_NAME_COUNT; name *= 2)
     if (mask->names & name) {
       text_format(text, "%s%s", separator, mask_name(name));
       separator = ", ";

@@ -45,7 +45,16 @@ typedef enum Reduction {
   REDUCE_LOGSUMEXP,
 } Reduction;
 
-extern const char *const reduction_names[]; // by Reduction
+typedef struct ReductionInfo {
+  const char *name;
+  OpKind combiner; // of two terms; a log-sum-exp keeps its running maximum with it
+} ReductionInfo;
+
+extern const ReductionInfo reduction_info[]; // by Reduction
+
+// The result for no terms.
+Scalar reduction_identity(Reduction reduction, Element element);
+bool reduction_takes(Reduction reduction, Element element);
 
 // One value for the whole tensor, or else `data`: row-major, little-endian, in the element type.
 typedef struct Constant {
@@ -263,7 +272,6 @@ const Expr *const *exprs_copy(Arena *arena, const Expr *const *exprs, int count)
 // The same expression, or two that a requirement of the function makes equal.
 bool sizes_agree(Function *function, const Expr *first, const Expr *second);
 bool element_is_in(Element element, ElementSet set);
-bool reduction_takes(Reduction reduction, Element element);
 
 // Follows `replacement` in the op's operands, expressions and region, and lists its captures again.
 // A pass takes a block's ops, empties it, and then resolves each in turn and either appends it
@@ -276,6 +284,9 @@ void op_list_captures(Module *module, Op *op);
 typedef const Expr *ExprMap(void *data, const Expr *e);
 void op_map_exprs(Module *module, Op *op, ExprMap *map, void *data);
 
+// The number of sequences in Q or K. `starts` is NULL unless that side is packed.
+const Expr *sequence_count(ExprPool *pool, const Value *tokens, const Value *starts);
+const Expr *attention_sequence_count(ExprPool *pool, const Op *attention);
 // The index variables of an attention's region. Unpacked counts come back as the dims themselves.
 void attention_indices(Module *module, const Op *attention, const Expr *indices[SCORE_INDEX_COUNT]);
 

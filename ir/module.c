@@ -5,11 +5,6 @@
 
 const char *const mask_names[MASK_NAME_COUNT] = {"causal", "kv_cache", "sliding_window"};
 
-const char *const reduction_names[] = {
-    [REDUCE_SUM] = "sum", [REDUCE_PRODUCT] = "product",     [REDUCE_MIN] = "min",
-    [REDUCE_MAX] = "max", [REDUCE_LOGSUMEXP] = "logsumexp",
-};
-
 const char *const stage_names[STAGE_COUNT] = {
     [STAGE_PREPROCESS] = "preprocess", [STAGE_MAIN] = "main", [STAGE_POSTPROCESS] = "postprocess"};
 
@@ -114,10 +109,4 @@ bool element_is_in(Element element, ElementSet set) {
   case TAKES_ANY: break;
   }
   return true;
-}
-
-bool reduction_takes(Reduction reduction, Element element) {
-  if (reduction == REDUCE_LOGSUMEXP)
-    return element_info[element].is_float;
-  return element != ELEMENT_I1 || (reduction != REDUCE_SUM && reduction != REDUCE_PRODUCT);
 }

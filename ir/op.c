@@ -171,16 +171,23 @@ void op_resolve(Module *module, Op *op) {
   op_list_captures(module, op);
 }
 
+const Expr *sequence_count(ExprPool *pool, const Value *tokens, const Value *starts) {
+  return starts ? expr_offset(pool, starts->type->dims[0], -1) : tokens->type->dims[0];
+}
+
+const Expr *attention_sequence_count(ExprPool *pool, const Op *attention) {
+  int starts = attention->attr.attention.query_starts;
+  return sequence_count(pool, attention->operands[ATTENTION_Q],
+                        starts ? attention->operands[starts] : NULL);
+}
+
 void attention_indices(Module *module, const Op *attention,
                        const Expr *indices[SCORE_INDEX_COUNT]) {
   ExprPool *pool = module->exprs;
   const Expr *const *q = attention->operands[ATTENTION_Q]->type->dims;
   const Expr *queries = q[2], *keys = attention->operands[ATTENTION_K]->type->dims[2];
   Attention packing = attention->attr.attention;
-  const Expr *batch = q[0];
-  if (packing.query_starts)
-    batch = expr_offset(pool, attention->operands[packing.query_starts]->type->dims[0], -1);
-  indices[SCORE_BATCH] = expr_index(pool, SCORE_BATCH, batch);
+  indices[SCORE_BATCH] = expr_index(pool, SCORE_BATCH, attention_sequence_count(pool, attention));
   indices[SCORE_HEAD] = expr_index(pool, SCORE_HEAD, q[1]);
   // A launch is refused unless the dims fit an i32, which the range of one like `pages * 16` hides.
   const Expr *most = expr_constant(pool, INT32_MAX);

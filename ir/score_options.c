@@ -24,9 +24,8 @@ static Value *load_each(Builder *region, Value *list, int variable, const char *
   Module *module = region->function->module;
   const Expr *indices[SCORE_INDEX_COUNT];
   attention_indices(module, op, indices);
-  int starts = variable == SCORE_BATCH ? op->attr.attention.query_starts : 0;
-  const Expr *extent = starts ? expr_offset(module->exprs, op->operands[starts]->type->dims[0], -1)
-                              : op->operands[ATTENTION_Q]->type->dims[variable];
+  const Expr *extent = variable == SCORE_BATCH ? attention_sequence_count(module->exprs, op)
+                                               : op->operands[ATTENTION_Q]->type->dims[variable];
   return build_same_size(region, extent, list->type->dims[0], what)
              ? build_load(region, list, &indices[variable])
              : NULL;

@@ -116,28 +116,15 @@ static bool matmul_fits(Function *f, const Op *op) {
          sizes_agree(f, y->dims[y->rank - 1], result->dims[result->rank - 1]);
 }
 
-// Whether a side has as many sequences as the attention.
-static bool side_fits(Function *f, const Op *op, int tensor, int starts, const Expr **sequences) {
-  const Expr *count = operand_type(op, tensor)->dims[0];
-  ExprPool *pool = f->module->exprs;
-  if (starts) {
-    const Type *type = operand_type(op, starts);
-    if (type->rank != 1 || type->element != ELEMENT_I32 ||
-        !sizes_agree(f, count, expr_constant(pool, 1)))
-      return false;
-    count = expr_offset(pool, type->dims[0], -1);
-  }
-  if (!*sequences)
-    *sequences = count;
-  return sizes_agree(f, *sequences, count);
+static bool packing_fits(Function *f, const Value *tokens, const Value *starts) {
+  return !starts || (starts->type->rank == 1 && starts->type->element == ELEMENT_I32 &&
+                     sizes_agree(f, tokens->type->dims[0], expr_constant(f->module->exprs, 1)));
 }
 
 static bool results_fit(Function *f, const Op *op) {
   AttentionParts parts = attention_parts(op);
   for (int k = 0; k < op->result_count; k++) {
-    const Expr *width = k ? expr_constant(f->module->exprs, 1) : parts.v->type->dims[3];
-    Type want =
-        parts.gradient ? gradient_result_type(&parts, k) : attention_row_type(&parts, width);
+    Type want = attention_result_type(f->module->exprs, &parts, k);
     if (!same_dims_but(f, &want, op->results[k].type, -1))
       return false;
   }
@@ -148,11 +135,13 @@ static bool attention_fits(Function *f, const Op *op) {
   const Type *q = operand_type(op, ATTENTION_Q), *k = operand_type(op, ATTENTION_K);
   const Type *v = operand_type(op, ATTENTION_V);
   AttentionParts parts = attention_parts(op);
-  const Expr *sequences = NULL;
+  ExprPool *pool = f->module->exprs;
   if (q->rank != 4 || k->rank != 4 || !same_dims_but(f, k, v, 3) ||
       training_operands_fault(f, &parts) || !sizes_agree(f, q->dims[3], k->dims[3]) ||
-      !side_fits(f, op, ATTENTION_Q, op->attr.attention.query_starts, &sequences) ||
-      !side_fits(f, op, ATTENTION_K, op->attr.attention.key_starts, &sequences))
+      !packing_fits(f, parts.q, parts.query_starts) ||
+      !packing_fits(f, parts.k, parts.key_starts) ||
+      !sizes_agree(f, sequence_count(pool, parts.q, parts.query_starts),
+                   sequence_count(pool, parts.k, parts.key_starts)))
     return false;
   const Expr *heads = q->dims[1], *kv_heads = k->dims[1];
   if (expr_is_constant(heads) && expr_is_constant(kv_heads) &&
@@ -261,8 +250,8 @@ static bool operand_count_fits(const Op *op) {
 const char *op_type_fault(Function *function, const Op *op) {
   if (!operand_count_fits(op))
     return "has the wrong number of operands";
-  int results = op->kind == OP_ATTENTION_GRAD ? GRADIENT_BIAS + (op->attr.attention.bias != 0) : 1;
-  if (op->result_count != results && !(op->kind == OP_ATTENTION && op->result_count == 2))
+  AttentionParts parts = op_has_scores(op) ? attention_parts(op) : (AttentionParts){0};
+  if (op->result_count != (op_has_scores(op) ? attention_result_count(&parts) : 1))
     return "has the wrong number of results";
   if (!elements_fit(op))
     return "has element types that do not fit it";

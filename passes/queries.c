@@ -1,5 +1,6 @@
 // The public calls that ask about a function's attentions.
 #include "ir/bounds.h"
+#include "ir/evaluate.h"
 #include "ir/interpreter/interpret.h"
 #include <attn/passes.h>
 
@@ -78,55 +79,43 @@ bool attn_function_attention_info(const AttnFunction *function, size_t attention
 
 typedef struct Evaluator {
   const Query *query;
-  ExprInputs inputs;
+  RegionInputs inputs;
   bool reads_computed;
 } Evaluator;
 
-static int64_t clamp(int64_t x, int64_t low, int64_t high) {
-  x = x > high ? high : x;
-  return x < low ? low : x;
-}
-
-static int64_t load_element(void *data, const Value *tensor, const int64_t *indices) {
+static Scalar load_element(void *data, const Value *tensor, const int64_t *index) {
   Evaluator *evaluator = data;
-  int64_t position = 0;
-  for (int k = 0; k < tensor->type->rank; k++) {
-    int64_t dim = expr_evaluate(tensor->type->dims[k], &evaluator->inputs);
-    if (!dim)
-      return 0;
-    position = position * dim + clamp(indices[k], 0, dim - 1);
-  }
-  if (!tensor->op)
-    return scalar_load(tensor->type->element, evaluator->query->inputs[tensor->position], position)
-        .i;
-  if (tensor->op->kind != OP_CONSTANT) {
+  const Op *op = tensor->op;
+  if (op && op->kind != OP_CONSTANT) {
     evaluator->reads_computed = true;
-    return 0;
+    return (Scalar){0};
   }
-  const Constant *constant = &tensor->op->attr.constant;
-  return constant->data ? scalar_load(tensor->type->element, constant->data, position).i
-                        : constant->splat.i;
+  if (op && !op->attr.constant.data)
+    return op->attr.constant.splat;
+  return load_row_major(tensor->type, evaluator->inputs.sizes,
+                        op ? op->attr.constant.data : evaluator->query->inputs[tensor->position],
+                        index);
 }
 
 // The tokens that the row's sequence has in this operand.
 static int64_t token_count(Evaluator *evaluator, int operand, int starts) {
   const Op *attention = evaluator->query->attention;
-  int64_t total = expr_evaluate(attention->operands[operand]->type->dims[2], &evaluator->inputs);
+  int64_t total = evaluate_expr(attention->operands[operand]->type->dims[2], &evaluator->inputs);
   if (!starts)
     return total;
   int64_t ends[2];
   for (int k = 0; k < 2; k++) {
-    int64_t index[MAX_RANK] = {clamp(evaluator->query->row.batch, 0, INT32_MAX) + k};
-    ends[k] = clamp(load_element(evaluator, attention->operands[starts], index), 0, total);
+    int64_t index[MAX_RANK] = {clamp_i64(evaluator->query->row.batch, 0, INT32_MAX) + k};
+    ends[k] = clamp_i64(load_element(evaluator, attention->operands[starts], index).i, 0, total);
   }
-  return clamp(ends[1] - ends[0], 0, total);
+  return clamp_i64(ends[1] - ends[0], 0, total);
 }
 
 static AttnKeyRanges evaluate_keys(const Evaluator *evaluator, KeySet keys) {
   AttnKeyRanges ranges = {0};
   for (int k = 0; k < keys.count; k++) {
-    ranges.begin[k] = expr_evaluate(keys.begin[k], &evaluator->inputs);
-    ranges.end[k] = expr_evaluate(keys.end[k], &evaluator->inputs);
+    ranges.begin[k] = evaluate_expr(keys.begin[k], &evaluator->inputs);
+    ranges.end[k] = evaluate_expr(keys.end[k], &evaluator->inputs);
   }
   return ranges;
 }
@@ -137,19 +126,18 @@ static bool evaluate_row(Arena *scratch, void *data) {
   AttnRow *row = &query->row;
   int64_t indices[SCORE_INDEX_COUNT] = {row->batch, row->head, row->query};
   Evaluator evaluator = {.query = query};
-  evaluator.inputs = (ExprInputs){function_bind_sizes(scratch, query->function, query->input_types),
-                                  indices, load_element, &evaluator};
+  evaluator.inputs =
+      (RegionInputs){function_bind_sizes(scratch, query->function, query->input_types), indices,
+                     load_element, &evaluator};
   if (!evaluator.inputs.sizes)
     return false;
   Attention packing = query->attention->attr.attention;
   const Expr *const *dims = query->attention->operands[ATTENTION_Q]->type->dims;
-  const Expr *batch = packing.query_starts
-                          ? query->attention->operands[packing.query_starts]->type->dims[0]
-                          : dims[0];
+  const Expr *sequences = attention_sequence_count(module->exprs, query->attention);
   indices[SCORE_QUERY_COUNT] = token_count(&evaluator, ATTENTION_Q, packing.query_starts);
   indices[SCORE_KEY_COUNT] = token_count(&evaluator, ATTENTION_K, packing.key_starts);
-  const int64_t extents[] = {expr_evaluate(batch, &evaluator.inputs) - (packing.query_starts != 0),
-                             expr_evaluate(dims[1], &evaluator.inputs), indices[SCORE_QUERY_COUNT]};
+  const int64_t extents[] = {evaluate_expr(sequences, &evaluator.inputs),
+                             evaluate_expr(dims[1], &evaluator.inputs), indices[SCORE_QUERY_COUNT]};
   for (size_t k = 0; k < COUNT_OF(extents); k++)
     if (indices[k] < 0 || indices[k] >= extents[k])
       return report_error(module->context, (Location){0}, "the attention has no such row");

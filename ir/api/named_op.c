@@ -80,7 +80,7 @@ static Value *concat(Builder *b, const NamedOp *op) {
 static Value *reduce(Builder *b, const NamedOp *op) {
   const char *name = op->attributes.reduction;
   for (Reduction reduction = REDUCE_SUM; name && reduction <= REDUCE_LOGSUMEXP; reduction++)
-    if (!strcmp(reduction_names[reduction], name))
+    if (!strcmp(reduction_info[reduction].name, name))
       return build_reduce(b, reduction, op->operands[0], axis_in(op, op->operands[0]->type));
   return builder_error(b, "'reduce' needs a reduction: sum, product, min, max or logsumexp");
 }

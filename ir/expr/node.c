@@ -20,14 +20,6 @@ int64_t common_divisor(int64_t a, int64_t b) {
   return x > INT64_MAX ? INT64_C(1) << 62 : (int64_t)x;
 }
 
-static int64_t smaller(int64_t a, int64_t b) {
-  return a < b ? a : b;
-}
-
-static int64_t larger(int64_t a, int64_t b) {
-  return a > b ? a : b;
-}
-
 static void set_range(Expr *e, int64_t min, int64_t max) {
   e->min = min;
   e->max = max;
@@ -45,8 +37,8 @@ static void add_product_range(Expr *e, int64_t a_min, int64_t a_max, const Expr 
     int64_t value;
     e->may_overflow |=
         __builtin_mul_overflow(corner & 1 ? a_max : a_min, corner & 2 ? b->max : b->min, &value);
-    low = smaller(low, value);
-    high = larger(high, value);
+    low = min_i64(low, value);
+    high = max_i64(high, value);
   }
   e->may_overflow |= __builtin_add_overflow(e->min, low, &e->min);
   e->may_overflow |= __builtin_add_overflow(e->max, high, &e->max);
@@ -87,22 +79,22 @@ static void describe_arithmetic(Expr *e) {
 static void describe_division(Expr *e) {
   const Expr *a = e->operands[0], *b = e->operands[1];
   if (e->kind == EXPR_DIV) {
-    set_range(e, smaller(floor_div(a->min, b->min), floor_div(a->min, b->max)),
-              larger(floor_div(a->max, b->min), floor_div(a->max, b->max)));
+    set_range(e, min_i64(floor_div(a->min, b->min), floor_div(a->min, b->max)),
+              max_i64(floor_div(a->max, b->min), floor_div(a->max, b->max)));
     if (expr_is_constant(b) && a->multiple_of % b->number == 0)
       e->multiple_of = a->multiple_of / b->number;
     return;
   }
   if (expr_is_constant(b))
     e->multiple_of = common_divisor(a->multiple_of, b->number);
-  int64_t limit = larger(b->max, 1) - e->multiple_of;
-  set_range(e, 0, a->min >= 0 ? smaller(a->max, limit) : limit);
+  int64_t limit = max_i64(b->max, 1) - e->multiple_of;
+  set_range(e, 0, a->min >= 0 ? min_i64(a->max, limit) : limit);
 }
 
 static void describe_choice(Expr *e) {
   const Expr *a = e->operands[e->operand_count - 2], *b = e->operands[e->operand_count - 1];
-  set_range(e, e->kind == EXPR_MAX ? larger(a->min, b->min) : smaller(a->min, b->min),
-            e->kind == EXPR_MIN ? smaller(a->max, b->max) : larger(a->max, b->max));
+  set_range(e, e->kind == EXPR_MAX ? max_i64(a->min, b->min) : min_i64(a->min, b->min),
+            e->kind == EXPR_MIN ? min_i64(a->max, b->max) : max_i64(a->max, b->max));
   e->multiple_of = common_divisor(a->multiple_of, b->multiple_of);
 }
 
@@ -124,7 +116,7 @@ static void describe(Expr *e) {
     break;
   case EXPR_SIZE: e->has_size = true; break;
   case EXPR_INDEX:
-    set_range(e, 0, larger(e->operands[0]->max, 1) - 1);
+    set_range(e, 0, max_i64(e->operands[0]->max, 1) - 1);
     e->indices = UINT32_C(1) << e->number;
     break;
   case EXPR_LOAD: e->has_load = true; break;

@@ -102,8 +102,8 @@ int64_t expr_evaluate(const Expr *e, const ExprInputs *inputs) {
   case EXPR_PRODUCT: return wrapping_mul(x[0], x[1]);
   case EXPR_DIV: return floor_div(x[0], x[1]);
   case EXPR_MOD: return floor_mod(x[0], x[1]);
-  case EXPR_MIN: return x[0] < x[1] ? x[0] : x[1];
-  case EXPR_MAX: return x[0] > x[1] ? x[0] : x[1];
+  case EXPR_MIN: return min_i64(x[0], x[1]);
+  case EXPR_MAX: return max_i64(x[0], x[1]);
   case EXPR_WRAP: return wrap_to_bits(x[0], (int)e->number);
   case EXPR_SELECT: return x[0] >= 0 ? x[1] : x[2];
   }

@@ -48,8 +48,8 @@ static Value *build_bound(const Import *op, const char *side) {
                      accept_word(&type, element_info[element].name);
   if (!parse_number(&value, is_own_type ? element : ELEMENT_I64, &bound))
     return NULL;
-  int64_t low = element_min(element), high = element_max(element);
-  return build_integer(op->b, element, bound.i < low ? low : bound.i > high ? high : bound.i);
+  return build_integer(op->b, element,
+                       clamp_i64(bound.i, element_min(element), element_max(element)));
 }
 
 static Value *import_clamp(Import *op) {

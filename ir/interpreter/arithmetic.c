@@ -59,27 +59,15 @@ Tensor interpret_elementwise(Interpreter *in, const Op *op, const Shape *shape) 
 }
 
 Accumulator accumulator_start(Reduction reduction, Element element) {
-  static const double float_identities[] = {[REDUCE_PRODUCT] = 1,
-                                            [REDUCE_MIN] = INFINITY,
-                                            [REDUCE_MAX] = -INFINITY,
-                                            [REDUCE_LOGSUMEXP] = -INFINITY};
-  if (element_info[element].is_float)
-    return (Accumulator){reduction, ELEMENT_F64, {.f = float_identities[reduction]}, 0};
-  int64_t identity = reduction == REDUCE_MIN   ? element_max(element)
-                     : reduction == REDUCE_MAX ? element_min(element)
-                                               : reduction == REDUCE_PRODUCT;
-  return (Accumulator){reduction, element, {.i = identity}, 0};
+  element = element_info[element].is_float ? ELEMENT_F64 : element;
+  return (Accumulator){reduction, element, reduction_identity(reduction, element), 0};
 }
 
 void accumulate(Accumulator *accumulator, Scalar x) {
-  static const OpKind steps[] = {[REDUCE_SUM] = OP_ADD,
-                                 [REDUCE_PRODUCT] = OP_MUL,
-                                 [REDUCE_MIN] = OP_MIN,
-                                 [REDUCE_MAX] = OP_MAX,
-                                 [REDUCE_LOGSUMEXP] = OP_MAX};
   Scalar old = accumulator->value;
-  accumulator->value = scalar_evaluate(steps[accumulator->reduction], accumulator->element,
-                                       accumulator->element, (Scalar[]){old, x});
+  accumulator->value =
+      scalar_evaluate(reduction_info[accumulator->reduction].combiner, accumulator->element,
+                      accumulator->element, (Scalar[]){old, x});
   if (accumulator->reduction != REDUCE_LOGSUMEXP || !isfinite(accumulator->value.f))
     return;
   if (x.f > old.f)

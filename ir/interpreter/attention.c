@@ -10,8 +10,8 @@ static Sequence sequence_of(const Interpreter *in, const Op *op, int tensor, int
   if (!starts)
     return (Sequence){sequence, 0, tokens};
   const Tensor *sums = operand_tensor(in, op, starts);
-  int64_t first = clamp_integer(tensor_load(sums, &sequence).i, 0, tokens);
-  int64_t end = clamp_integer(tensor_load(sums, &(int64_t){sequence + 1}).i, first, tokens);
+  int64_t first = clamp_i64(tensor_load(sums, &sequence).i, 0, tokens);
+  int64_t end = clamp_i64(tensor_load(sums, &(int64_t){sequence + 1}).i, first, tokens);
   return (Sequence){0, first, end - first};
 }
 
@@ -43,7 +43,7 @@ static double compute_logits(Rows *rows, const Row *query) {
   for (int64_t d = 0; d < rows->head_dim; d++)
     add_scaled(rows->logits, row_load(query, d).f, rows->keys_by_column + d * keys, keys);
   do { // at least once, for the sink of a row without keys
-    int64_t count = clamp_integer(keys - first, 0, region->width);
+    int64_t count = clamp_i64(keys - first, 0, region->width);
     region_run(region, first, count, rows->logits + first);
     for (int64_t lane = 0; lane < count; lane++) {
       rows->logits[first + lane] = region_result(region, 0, lane);

@@ -6,21 +6,18 @@
 #include <inttypes.h>
 #include <math.h>
 
-static int64_t load_integer(void *data, const Value *tensor, const int64_t *indices) {
+static Scalar load_element(void *data, const Value *tensor, const int64_t *index) {
   const Interpreter *in = data;
-  return tensor_load(&in->tensors[tensor->id], indices).i;
+  return tensor_load(&in->tensors[tensor->id], index);
+}
+
+RegionInputs region_inputs(const Interpreter *in, const int64_t *indices) {
+  return (RegionInputs){in->sizes, indices, load_element, (void *)in};
 }
 
 int64_t interpret_expr(const Interpreter *in, const Expr *e, const int64_t *indices) {
-  return expr_evaluate(e, &(ExprInputs){in->sizes, indices, load_integer, (void *)in});
-}
-
-Scalar interpret_load(const Interpreter *in, const Value *tensor, const Expr *const *at,
-                      const int64_t *indices) {
-  int64_t index[MAX_RANK] = {0};
-  for (int k = 0; k < tensor->type->rank; k++)
-    index[k] = interpret_expr(in, at[k], indices);
-  return tensor_load(&in->tensors[tensor->id], index);
+  RegionInputs inputs = region_inputs(in, indices);
+  return evaluate_expr(e, &inputs);
 }
 
 Shape shape_of(const Type *type, const int64_t *sizes) {

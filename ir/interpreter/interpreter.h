@@ -59,9 +59,8 @@ static inline Element held_as(const Type *type) {
   return element_is_half(type->element) ? ELEMENT_F32 : type->element;
 }
 
+RegionInputs region_inputs(const Interpreter *in, const int64_t *indices);
 int64_t interpret_expr(const Interpreter *in, const Expr *e, const int64_t *indices);
-Scalar interpret_load(const Interpreter *in, const Value *tensor, const Expr *const *at,
-                      const int64_t *indices);
 Shape shape_of(const Type *type, const int64_t *sizes);
 
 // An elementwise or comparison op on one set of operands.

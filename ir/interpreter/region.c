@@ -30,7 +30,7 @@ static void add_lanes(const Region *region, Arena *arena, const Value *value, bo
 
 Region region_start(Interpreter *in, Arena *arena, const Op *op, int lane_index) {
   const Block *block = op->region;
-  int64_t width = clamp_integer(MAX_LANE_VALUES / (int64_t)(block->ops.count + 1), 1, MAX_WIDTH);
+  int64_t width = clamp_i64(MAX_LANE_VALUES / (int64_t)(block->ops.count + 1), 1, MAX_WIDTH);
   Region region = {.in = in,
                    .block = block,
                    .lane_index = lane_index,
@@ -81,15 +81,10 @@ static void run_mask(Region *region, const Op *op, int64_t first, int64_t count)
 }
 
 static Scalar run_lane(const Region *region, const Op *op, int64_t lane) {
-  Element element = op->results->type->element;
-  if (op->kind == OP_CONSTANT)
-    return op->attr.constant.data ? scalar_load(element, op->attr.constant.data, 0)
-                                  : op->attr.constant.splat;
-  if (op->kind == OP_INDEX)
-    return scalar_round(element,
-                        (Scalar){.i = interpret_expr(region->in, op->attr.expr, region->indices)});
-  if (op->kind == OP_LOAD)
-    return interpret_load(region->in, op->attr.load.tensor, op->attr.load.indices, region->indices);
+  if (!op->operand_count) {
+    RegionInputs inputs = region_inputs(region->in, region->indices);
+    return evaluate_scalar_op(op, NULL, &inputs);
+  }
   Scalar operands[MAX_SCALAR_OPERANDS];
   for (int k = 0; k < op->operand_count; k++)
     operands[k] = region_value(region, op->operands[k], lane);
@@ -127,7 +122,7 @@ Scalar region_result(const Region *region, size_t result, int64_t lane) {
 
 static void map_row(Region *region, const Row *target) {
   for (int64_t first = 0; first < target->length; first += region->width) {
-    int64_t count = clamp_integer(target->length - first, 0, region->width);
+    int64_t count = clamp_i64(target->length - first, 0, region->width);
     region_run(region, first, count, NULL);
     for (int64_t lane = 0; lane < count; lane++)
       row_store(target, first + lane, region_result(region, 0, lane));
@@ -138,7 +133,7 @@ static Scalar reduce_element(Region *region, const Op *op) {
   int64_t extent = interpret_expr(region->in, op->attr.map.extent, NULL);
   Accumulator total = accumulator_start(op->attr.map.reduction, op->results->type->element);
   for (int64_t first = 0; first < extent; first += region->width) {
-    int64_t count = clamp_integer(extent - first, 0, region->width);
+    int64_t count = clamp_i64(extent - first, 0, region->width);
     region_run(region, first, count, NULL);
     for (int64_t lane = 0; lane < count; lane++)
       accumulate(&total, region_result(region, 0, lane));

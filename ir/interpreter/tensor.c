@@ -118,13 +118,8 @@ void tensor_copy(const Tensor *to, const Tensor *from) {
 }
 
 Scalar tensor_load(const Tensor *tensor, const int64_t *index) {
-  int64_t position = tensor->offset;
-  for (int k = 0; k < tensor->shape.rank; k++) {
-    if (tensor->shape.dims[k] == 0)
-      return (Scalar){0};
-    position += clamp_integer(index[k], 0, tensor->shape.dims[k] - 1) * tensor->strides[k];
-  }
-  return scalar_load(tensor->storage, tensor->data, position);
+  return load_clamped(tensor->storage, tensor->data, tensor->offset, tensor->shape.rank,
+                      tensor->shape.dims, tensor->strides, index);
 }
 
 void tensor_unpack(const Tensor *matrix, Scalar *elements) {

@@ -2,7 +2,7 @@
 #ifndef ATTN_IR_INTERPRETER_TENSOR_H
 #define ATTN_IR_INTERPRETER_TENSOR_H
 
-#include "ir/ir.h"
+#include "ir/evaluate.h"
 
 typedef struct Shape {
   int rank;
@@ -66,10 +66,6 @@ static inline Scalar row_load(const Row *row, int64_t k) {
 }
 static inline void row_store(const Row *row, int64_t k, Scalar value) {
   scalar_store(row->storage, row->data, row->first + k * row->stride, value);
-}
-
-static inline int64_t clamp_integer(int64_t value, int64_t low, int64_t high) {
-  return value > high ? high : value < low ? low : value;
 }
 
 #endif

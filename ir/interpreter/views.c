@@ -62,7 +62,7 @@ static Tensor gather(Interpreter *in, const Tensor *x, const Tensor *indices, in
   Tensor result = tensor_create(in->context, x->storage, shape);
   int64_t index[MAX_RANK] = {0}, limit = x->shape.dims[axis] - 1;
   for (bool more = limit >= 0; more; more = next_row(&indices->shape, -1, index)) {
-    int64_t position = clamp_integer(tensor_load(indices, index).i, 0, limit);
+    int64_t position = clamp_i64(tensor_load(indices, index).i, 0, limit);
     Tensor to = tensor_part(&result, axis, indices->shape.rank, index);
     Tensor from = tensor_part(x, axis, 1, &position);
     tensor_copy(&to, &from);
@@ -73,9 +73,10 @@ static Tensor gather(Interpreter *in, const Tensor *x, const Tensor *indices, in
 static Tensor general_view(Interpreter *in, const Op *op, const Shape *shape) {
   Tensor result = tensor_create(in->context, operand_tensor(in, op, 0)->storage, shape);
   int64_t index[MAX_RANK] = {0}, position = 0;
+  RegionInputs inputs = region_inputs(in, index);
   do
     scalar_store(result.storage, result.data, position++,
-                 interpret_load(in, op->operands[0], op->attr.indices, index));
+                 evaluate_load(op->operands[0], op->attr.indices, &inputs));
   while (next_row(shape, -1, index));
   return result;
 }

@@ -10,6 +10,17 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
+static inline int64_t min_i64(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+static inline int64_t max_i64(int64_t a, int64_t b) {
+  return a > b ? a : b;
+}
+// Low wins when the two cross.
+static inline int64_t clamp_i64(int64_t x, int64_t low, int64_t high) {
+  return max_i64(min_i64(x, high), low);
+}
+
 typedef struct AttnContext Context;
 
 // Zeroed memory that is released all at once. Allocation never returns NULL: on failure it leaves

@@ -66,7 +66,7 @@ static bool parse_decimal(Lexer *lexer, double *number) {
   memcpy(digits, lexer->at, before);
   memcpy(digits + before, fraction, after);
   long exponent = skip_exponent(end) == end ? 0 : strtol(end + 1, NULL, 10);
-  exponent = exponent < -MAX_EXPONENT ? -MAX_EXPONENT : exponent;
+  exponent = max_i64(exponent, -MAX_EXPONENT);
   *number = decimal_value(digits, before + after, exponent - (long)after);
   lexer_move(lexer, skip_exponent(end));
   return true;

@@ -145,7 +145,7 @@ static bool parse_axis_and_type(Parser *p, Statement *s, const Value *x, int *ax
 
 bool parse_reduction(Parser *p, Reduction *reduction) {
   for (*reduction = REDUCE_SUM; *reduction <= REDUCE_LOGSUMEXP; (*reduction)++)
-    if (accept_word(&p->lexer, reduction_names[*reduction]))
+    if (accept_word(&p->lexer, reduction_info[*reduction].name))
       return true;
   return expected(&p->lexer, "sum, product, min, max or logsumexp");
 }

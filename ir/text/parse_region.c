@@ -1,4 +1,5 @@
 // The attn dialect's ops that bind indices, and the mask, which reads them.
+#include "ir/attention_operands.h"
 #include "ir/score_options.h"
 #include "ir/text/native.h"
 #include "ir/text/number.h"
@@ -261,7 +262,7 @@ static bool parse_attention_head(Parser *p, Statement *s, AttentionOptions *opti
   for (size_t k = 0; k < s->type_count; k++)
     options->elements[k] = s->types[k].element;
   parts->gradient_elements = s->type_count ? options->elements : NULL;
-  return s->result_count == (size_t)GRADIENT_BIAS + (parts->bias != NULL) ||
+  return s->result_count == (size_t)attention_result_count(parts) ||
          PARSER_ERROR(p, p->builder.location,
                       "attn.attention_grad has three results, or four with 'bias'");
 }

@@ -162,7 +162,7 @@ static void print_slice(Printer *p, const Op *op) {
 }
 
 static void print_reduce(Printer *p, const Op *op) {
-  text_format(p->text, " %s", reduction_names[op->attr.reduce.reduction]);
+  text_format(p->text, " %s", reduction_info[op->attr.reduce.reduction].name);
   print_plain(p, op);
   text_format(p->text, " {axis = %d}", op->attr.reduce.axis);
 }
@@ -199,7 +199,7 @@ static void print_map(Printer *p, const Op *op) {
   print_shape(p, op);
   if (op->attr.map.reduction == REDUCE_NONE)
     return;
-  text_format(p->text, " {reduce = %s, extent = ", reduction_names[op->attr.map.reduction]);
+  text_format(p->text, " {reduce = %s, extent = ", reduction_info[op->attr.map.reduction].name);
   print_expr(p, op->attr.map.extent);
   print_words(p, "}");
 }

@@ -2,6 +2,7 @@
 //
 // Exporters build masks and gather indices from pads, sums and gathers of constants. Plain
 // arithmetic on indices is left as it is, since masks are read from it at any size.
+#include "ir/evaluate.h"
 #include "passes/canonicalize/rules.h"
 #include "passes/place.h"
 
@@ -59,18 +60,9 @@ static bool reads_tables_only(Module *module, const Block *block) {
   return !reads_size;
 }
 
-static Scalar table_element(const Value *table, const int64_t *indices) {
-  int64_t position = 0;
-  for (int k = 0; k < table->type->rank; k++) {
-    int64_t dim = table->type->dims[k]->number;
-    position = position * dim + (indices[k] < 0 ? 0 : indices[k] < dim ? indices[k] : dim - 1);
-  }
-  return scalar_load(table->type->element, table->op->attr.constant.data, position);
-}
-
-static int64_t load_integer(void *data, const Value *table, const int64_t *indices) {
+static Scalar table_element(void *data, const Value *table, const int64_t *index) {
   (void)data;
-  return table_element(table, indices).i;
+  return load_row_major(table->type, NULL, table->op->attr.constant.data, index);
 }
 
 // The ops that compute one term. Their results are numbered from `first_id`.
@@ -81,39 +73,21 @@ typedef struct Formula {
   Scalar *values;
 } Formula;
 
-static Scalar evaluate_scalar(const Formula *formula, const Op *op, const ExprInputs *inputs) {
-  Element element = op->results->type->element;
-  if (op->kind == OP_CONSTANT)
-    return op->attr.constant.splat;
-  if (op->kind == OP_INDEX)
-    return scalar_round(element, (Scalar){.i = expr_evaluate(op->attr.expr, inputs)});
-  if (op->kind == OP_LOAD) {
-    int64_t indices[MAX_RANK] = {0};
-    for (int k = 0; k < op->attr.load.tensor->type->rank; k++)
-      indices[k] = expr_evaluate(op->attr.load.indices[k], inputs);
-    return table_element(op->attr.load.tensor, indices);
-  }
-  Scalar operands[MAX_SCALAR_OPERANDS] = {0};
-  for (int k = 0; k < op->operand_count; k++)
-    operands[k] = formula->values[op->operands[k]->id - formula->first_id];
-  return scalar_evaluate(op->kind, op->operands[0]->type->element, element, operands);
-}
-
 static Scalar evaluate_term(const Formula *formula, const int64_t *indices) {
-  ExprInputs inputs = {.indices = indices, .load = load_integer};
+  RegionInputs inputs = {.indices = indices, .load = table_element};
   for (size_t n = 0; n < formula->block.ops.count; n++) {
     const Op *op = formula->block.ops.items[n];
-    formula->values[op->results->id - formula->first_id] = evaluate_scalar(formula, op, &inputs);
+    Scalar operands[MAX_SCALAR_OPERANDS] = {0};
+    for (int k = 0; k < op->operand_count; k++)
+      operands[k] = formula->values[op->operands[k]->id - formula->first_id];
+    formula->values[op->results->id - formula->first_id] =
+        evaluate_scalar_op(op, operands, &inputs);
   }
   return formula->values[formula->result->id - formula->first_id];
 }
 
 static Scalar evaluate_element(const Formula *formula, const Op *op, int64_t position,
                                int64_t terms) {
-  static const OpKind combiners[] = {[REDUCE_SUM] = OP_ADD,
-                                     [REDUCE_PRODUCT] = OP_MUL,
-                                     [REDUCE_MIN] = OP_MIN,
-                                     [REDUCE_MAX] = OP_MAX};
   const Type *type = op->results->type;
   int64_t indices[MAX_RANK + 1] = {0};
   for (int k = type->rank - 1; k >= 0; k--) {
@@ -123,8 +97,8 @@ static Scalar evaluate_element(const Formula *formula, const Op *op, int64_t pos
   Scalar pair[2] = {evaluate_term(formula, indices)};
   while (++indices[MAX_RANK] < terms) {
     pair[1] = evaluate_term(formula, indices);
-    pair[0] =
-        scalar_evaluate(combiners[op->attr.reduce.reduction], type->element, type->element, pair);
+    pair[0] = scalar_evaluate(reduction_info[op->attr.reduce.reduction].combiner, type->element,
+                              type->element, pair);
   }
   return pair[0];
 }

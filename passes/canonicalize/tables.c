@@ -154,7 +154,7 @@ static int64_t stairs_at(const Edge *edge, int64_t row) {
 
 static int64_t edge_at(const Edge *edge, int64_t row) {
   int64_t column = edge->step > 0 ? stairs_at(edge, row) : edge->low;
-  return column < edge->low ? edge->low : column > edge->high ? edge->high : column;
+  return clamp_i64(column, edge->low, edge->high);
 }
 
 // The first rise may be cut short by `low`, so the distance to the second is the better guess.

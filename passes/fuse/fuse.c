@@ -65,7 +65,7 @@ static Place substitute(ExprPool *pool, Place place, const Expr *const *values) 
 // The largest number of neighbouring heads that read the same K and V.
 static int64_t group_size(ExprPool *pool, const Match *match) {
   int64_t heads = match->heads->number;
-  for (int64_t size = heads < MAX_GROUP_SIZE ? heads : MAX_GROUP_SIZE; size > 1; size--) {
+  for (int64_t size = min_i64(heads, MAX_GROUP_SIZE); size > 1; size--) {
     if (heads % size)
       continue;
     enum { MEMBER = CHANNEL + 1 };

@@ -62,7 +62,7 @@ static const Expr *stand_in_for(Predicates *p, SequenceLength length, const Type
 }
 
 static int64_t extreme(OpKind kind, int64_t a, int64_t b) {
-  return (a < b) == (kind == OP_MIN) ? a : b;
+  return kind == OP_MIN ? min_i64(a, b) : max_i64(a, b);
 }
 
 // A length stays one through clips and through casts that lose nothing.
