@@ -91,6 +91,18 @@ bool expr_at_most(ExprPool *pool, const Expr *a, const Expr *b);
 bool expr_linear_in(ExprPool *pool, const Expr *e, int index, const Expr **slope,
                     const Expr **rest);
 
+// Two proofs about what happens as one index variable counts up and all else stays. False says
+// nothing.
+//
+// Whether e is at least what it was at the value before.
+bool expr_never_falls(const Expr *e, int index);
+// Whether the ranges [begin, end) of any run of up to EXPR_LONGEST_RUN values, each cut to
+// [0, count), together make one range without a gap. The count does not read the index,
+// and above 2^30 is taken as 2^30.
+enum { EXPR_LONGEST_RUN = 1 << 20 };
+bool expr_ranges_leave_no_gap(ExprPool *pool, const Expr *begin, const Expr *end, const Expr *count,
+                              int index);
+
 // Rebuilds e bottom-up. replace() sees each size and index as it was, and each load with its
 // indices rewritten, and returns what stands in its place, or NULL to keep it.
 typedef const Expr *ExprReplace(void *data, const Expr *leaf);

@@ -5,7 +5,7 @@ file(GLOB lowest_layers CONFIGURE_DEPENDS
 add_library(unit-lowest-layers OBJECT ${lowest_layers})
 target_include_directories(unit-lowest-layers
                            PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/ir/include)
-foreach(program derivatives invariant)
+foreach(program derivatives invariant monotonicity)
   add_executable(unit-${program} Inputs/${program}.c)
   target_link_libraries(unit-${program} PRIVATE unit-lowest-layers m)
 endforeach()
