@@ -74,7 +74,7 @@ static bool compile(Arena *scratch, void *data) {
     return false;
   warn_of_other_chips(module, compilation.target);
   if (compilation.options.backward &&
-      !passes_differentiate(module, scratch, compilation.options.bias_gradient))
+      !passes_differentiate(module, compilation.options.bias_gradient))
     return false;
   if (!passes_run_default(module, compilation.options.exact_fill) ||
       !programs_build(&compilation) || !produce(&compilation, request->emit, output))

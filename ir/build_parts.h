@@ -19,7 +19,7 @@ static inline const char *type_text(const Builder *b, const Value *value) {
 // The type, with the name of the input if the value is one.
 const char *value_text(const Builder *b, const Value *value);
 
-// Reports at the builder's location, and returns NULL.
+// Reports at the builder's location. Returns NULL, if it returns.
 void *builder_error(Builder *b, const char *format, ...) PRINTF_LIKE(2);
 
 Value *block_add_argument(Function *function, Block *block, const Type *type);

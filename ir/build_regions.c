@@ -9,8 +9,9 @@ static void open_region(Builder *b, Op *op, Element index_element, int index_cou
   op->region = NEW(module_of(b)->arena, Block, 1);
   for (int k = 0; k < index_count; k++)
     block_add_argument(b->function, op->region, type_get(module_of(b), index_element, 0, NULL));
-  *inner = (Builder){
-      .function = b->function, .block = op->region, .location = b->location, .parent = op};
+  *inner = *b;
+  inner->block = op->region;
+  inner->parent = op;
 }
 
 static bool agree(Builder *b, const Value *x, const Value *y, int axis, const char *what) {

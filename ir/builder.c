@@ -14,7 +14,7 @@ void *builder_error(Builder *b, const char *format, ...) {
   va_start(arguments, format);
   report_verror(module_of(b)->context, b->location, format, arguments);
   va_end(arguments);
-  if (b->function->is_in_pass)
+  if (b->on_error == ON_ERROR_GIVE_UP)
     context_give_up(module_of(b)->context);
   return NULL;
 }

@@ -1,18 +1,28 @@
 // Builds ops at the end of a block, and infers their types.
 //
-// A call that is given something invalid reports an error at the builder's location and returns
-// NULL. A NULL operand gives NULL without a second error, so only the last result needs a test.
+// A call that is given something invalid reports an error at the builder's location and then does
+// as the builder's `on_error` says.
 // Where two run-time dims must be equal, the builder makes that a requirement of the function.
 #ifndef ATTN_IR_BUILDER_H
 #define ATTN_IR_BUILDER_H
 
 #include "ir/ir.h"
 
+typedef enum OnError {
+  // For a user's graph. A NULL operand gives NULL without a second error, so only the last result
+  // needs a test.
+  ON_ERROR_RETURN_NULL,
+  // For a pass, which can only meet a limit. It leaves through the guard, so no result needs a
+  // test.
+  ON_ERROR_GIVE_UP,
+} OnError;
+
 typedef struct Builder {
   Function *function;
   Block *block;
   Location location;
   const Op *parent; // whose region the block is, when begin_attention() or begin_map() made it
+  OnError on_error; // a region's builder inherits it
 } Builder;
 
 // Needs a context_guard().
@@ -20,6 +30,7 @@ Module *module_create(Context *context);
 // Whether the name may be a function's: UTF-8 text that is not empty.
 bool check_function_name(Context *context, Location location, const char *name);
 Function *function_create(Module *module, const char *name, Location location);
+// One that returns NULL on an error.
 Builder builder_at_end(Function *function, Location location);
 
 // A NULL dim, or a NULL entry of `strides`, is a new run-time size. `strides` may be NULL.

@@ -240,11 +240,8 @@ typedef struct AttnFunction {
   Table required;      // the requirements' expressions
   struct Draft *draft; // while the public API builds it
   uint32_t value_count;
-  bool
-      is_in_pass; // a builder that meets a limit then leaves through the guard, and returns no NULL
   bool has_equal_sizes;
-  bool
-      is_complete; // it has returned; ops built from now on are a pass's, and need no bounds checks
+  bool is_complete; // it has returned; later ops are a pass's, and need no bounds checks
 } Function;
 
 // A chip that the text says it was written for. It is no part of the graph, and is not printed.

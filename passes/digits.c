@@ -156,7 +156,7 @@ static Value *reverse_digits(Builder *b, const DigitMap *map, Value *by_digit) {
     slice.steps[n] = digit->is_reversed ? -1 : 1;
     has_work |= digit->is_reversed;
   }
-  return has_work && by_digit ? build_slice(b, by_digit, &slice, by_digit->type->dims) : by_digit;
+  return has_work ? build_slice(b, by_digit, &slice, by_digit->type->dims) : by_digit;
 }
 
 Value *digit_map_carry_back(Builder *b, const DigitMap *map, Value *gradient) {
@@ -166,7 +166,7 @@ Value *digit_map_carry_back(Builder *b, const DigitMap *map, Value *gradient) {
   gradient = reverse_digits(b, map, reshape_to(b, gradient, map->count, extents));
   for (int n = 0; n < map->broadcast_count; n++)
     gradient = build_reduce(b, REDUCE_SUM, gradient, map->order[n]);
-  if (gradient && !map->is_dense)
+  if (!map->is_dense)
     return spread(b, map, gradient);
   gradient = build_transpose(b, gradient, map->order);
   return build_reshape(b, gradient, map->source->rank, map->source->dims);

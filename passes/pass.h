@@ -21,6 +21,7 @@ typedef struct Pass {
   Module *module;
   Arena *scratch;
   bool exact_fill;      // only -inf hides a key
+  bool wants_bias;      // differentiate() gives the bias's gradient too
   bool is_for_gradient; // views are merged only where a gradient can go back through the result
   ValueTable stamps;    // for block_sweep()
   uint32_t last_stamp;
@@ -32,6 +33,10 @@ void fuse_attention(Pass *pass);
 void match_masks(Pass *pass);
 void make_plain_kernels(Pass *pass);
 
-bool passes_fuse_for_gradient(Module *module);
+void differentiate(Pass *pass);
+
+// Reports that the pass cannot be applied, and leaves through the guard.
+_Noreturn void pass_error(const Pass *pass, Location location, const char *format, ...)
+    PRINTF_LIKE(3);
 
 #endif

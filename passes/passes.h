@@ -15,7 +15,8 @@
 // are distinct, and each is a kernel's result or such a chain.
 bool passes_run_default(Module *module, bool exact_fill);
 
-// Fuses, and puts each function's gradient in its place: see AttnCompileOptions. Needs a guard.
-bool passes_differentiate(Module *module, Arena *scratch, bool wants_bias);
+// Fuses, and puts each function's gradient in its place: see AttnCompileOptions. It has its own
+// guard too.
+bool passes_differentiate(Module *module, bool wants_bias);
 
 #endif

@@ -11,33 +11,50 @@ typedef struct PassInfo {
   void (*run)(Pass *pass);
 } PassInfo;
 
-static const PassInfo pipeline[] = {
+// The default pipeline, and then the passes that run only when they are named.
+enum { PIPELINE_LENGTH = 4 };
+static const PassInfo all_passes[] = {
     {"canonicalize", "Fold, merge and drop ops; raise tables, softmax and log-sum-exp",
      canonicalize},
     {"fuse-attention", "Turn matmul, elementwise ops, softmax and matmul into attn.attention",
      fuse_attention},
     {"match-masks", "Turn what hides a score into bounds on the keys", match_masks},
     {"plain-kernels", "Turn the rest of the graph into attn.map kernels", make_plain_kernels},
+    {"differentiate", "Fuse, and replace each function by its gradient", differentiate},
 };
 
 size_t attn_pass_count(void) {
-  return COUNT_OF(pipeline);
+  return PIPELINE_LENGTH;
 }
 
 const char *attn_pass_name(size_t index) {
-  return index < COUNT_OF(pipeline) ? pipeline[index].name : NULL;
+  return index < PIPELINE_LENGTH ? all_passes[index].name : NULL;
 }
 
 const char *attn_pass_summary(size_t index) {
-  return index < COUNT_OF(pipeline) ? pipeline[index].summary : NULL;
+  return index < PIPELINE_LENGTH ? all_passes[index].summary : NULL;
+}
+
+const char *attn_any_pass_name(size_t index) {
+  return index < COUNT_OF(all_passes) ? all_passes[index].name : NULL;
+}
+
+const char *attn_any_pass_summary(size_t index) {
+  return index < COUNT_OF(all_passes) ? all_passes[index].summary : NULL;
+}
+
+_Noreturn void pass_error(const Pass *pass, Location location, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  report_verror(pass->module->context, location, format, arguments);
+  va_end(arguments);
+  context_give_up(pass->module->context);
 }
 
 static bool run_pass(const PassInfo *info, Pass pass) {
   pass.module = pass.function->module;
   pass.stamps.arena = pass.scratch = arena_create(pass.module->context);
-  pass.function->is_in_pass = true;
   info->run(&pass);
-  pass.function->is_in_pass = false;
   arena_destroy(pass.scratch);
   return function_verify(pass.function) ||
          report_error(pass.module->context, pass.function->location,
@@ -47,12 +64,13 @@ static bool run_pass(const PassInfo *info, Pass pass) {
 typedef struct Run {
   Module *module;
   AttnPassOptions options;
+  AttnGradientOptions gradient;
 } Run;
 
 static const PassInfo *find_pass(Context *context, const char *name) {
-  for (size_t k = 0; name && k < COUNT_OF(pipeline); k++)
-    if (!strcmp(pipeline[k].name, name))
-      return &pipeline[k];
+  for (size_t k = 0; name && k < COUNT_OF(all_passes); k++)
+    if (!strcmp(all_passes[k].name, name))
+      return &all_passes[k];
   report_error(context, (Location){0}, "there is no pass named '%s'", name ? name : "");
   return NULL;
 }
@@ -61,16 +79,17 @@ static bool run_passes(Arena *scratch, void *data) {
   const Run *run = data;
   const AttnPassOptions *options = &run->options;
   Module *module = run->module;
-  size_t count = options->passes ? options->pass_count : COUNT_OF(pipeline);
+  size_t count = options->passes ? options->pass_count : PIPELINE_LENGTH;
   const PassInfo **passes = NEW(scratch, const PassInfo *, count);
   for (size_t k = 0; k < count; k++)
     if (!(passes[k] =
-              options->passes ? find_pass(module->context, options->passes[k]) : &pipeline[k]))
+              options->passes ? find_pass(module->context, options->passes[k]) : &all_passes[k]))
       return false;
   for (size_t k = 0; k < count; k++) {
     for (size_t n = 0; n < module->functions.count; n++)
       if (!run_pass(passes[k], (Pass){.function = module->functions.items[n],
-                                      .exact_fill = options->exact_fill}))
+                                      .exact_fill = options->exact_fill,
+                                      .wants_bias = run->gradient.bias_gradient}))
         return false;
     if (options->after_pass && !options->after_pass(module, passes[k]->name, options->user))
       return report_error(module->context, (Location){0}, "stopped after the pass '%s'",
@@ -84,14 +103,9 @@ bool passes_run_default(Module *module, bool exact_fill) {
       module, &(AttnPassOptions){.size = sizeof(AttnPassOptions), .exact_fill = exact_fill});
 }
 
-bool passes_fuse_for_gradient(Module *module) {
-  static const char *const names[] = {"canonicalize", "fuse-attention"};
-  for (size_t k = 0; k < COUNT_OF(names); k++)
-    for (size_t n = 0; n < module->functions.count; n++)
-      if (!run_pass(find_pass(module->context, names[k]),
-                    (Pass){.function = module->functions.items[n], .is_for_gradient = true}))
-        return false;
-  return true;
+bool passes_differentiate(Module *module, bool wants_bias) {
+  return attn_module_differentiate(module,
+                                   &(AttnGradientOptions){sizeof(AttnGradientOptions), wants_bias});
 }
 
 bool attn_module_run_passes(AttnModule *module, const AttnPassOptions *options) {
@@ -99,23 +113,14 @@ bool attn_module_run_passes(AttnModule *module, const AttnPassOptions *options) 
   return module &&
          read_options(module->context, "AttnPassOptions", &run.options, sizeof run.options,
                       options) &&
+         read_options(module->context, "AttnGradientOptions", &run.gradient, sizeof run.gradient,
+                      run.options.gradient) &&
          context_guard(module->context, run_passes, &run);
 }
 
-typedef struct GradientRun {
-  Module *module;
-  AttnGradientOptions options;
-} GradientRun;
-
-static bool run_differentiation(Arena *scratch, void *data) {
-  const GradientRun *run = data;
-  return passes_differentiate(run->module, scratch, run->options.bias_gradient);
-}
-
 bool attn_module_differentiate(AttnModule *module, const AttnGradientOptions *options) {
-  GradientRun run = {.module = module};
-  return module &&
-         read_options(module->context, "AttnGradientOptions", &run.options, sizeof run.options,
-                      options) &&
-         context_guard(module->context, run_differentiation, &run);
+  static const char *const name = "differentiate";
+  AttnPassOptions one_pass = {
+      .size = sizeof one_pass, .passes = &name, .pass_count = 1, .gradient = options};
+  return attn_module_run_passes(module, &one_pass);
 }

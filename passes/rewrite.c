@@ -191,8 +191,7 @@ static void rewrite_op(Rewriter *rewriter, Op *op, int depth) {
   Pass *pass = rewriter->pass;
   op_resolve(pass->module, op);
   size_t first = rewriter->block->ops.count;
-  Builder builder = {
-      .function = pass->function, .block = rewriter->block, .location = op->location};
+  Builder builder = pass_builder(pass, rewriter->block, op->location);
   if (op->region)
     region_simplify(pass, op);
   Value *better =

@@ -6,6 +6,17 @@
 #include "ir/inspect.h"
 #include "passes/pass.h"
 
+// Builds at the end of the block, and never returns NULL.
+static inline Builder pass_builder(const Pass *pass, Block *block, Location location) {
+  return (Builder){.function = pass->function,
+                   .block = block,
+                   .location = location,
+                   .on_error = ON_ERROR_GIVE_UP};
+}
+static inline Builder body_builder(const Pass *pass, Location location) {
+  return pass_builder(pass, &pass->function->body, location);
+}
+
 // Returns a value to stand for the op's one result, or NULL. What it builds is rewritten in turn.
 typedef Value *Rule(Pass *pass, Builder *b, Op *op);
 

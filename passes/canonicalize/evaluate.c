@@ -112,7 +112,7 @@ static bool never_stops(const Inliner *inliner, const Place *place) {
 static Formula build_formula(Pass *pass, Op *op, int64_t terms) {
   Module *module = pass->module;
   Formula formula = {.first_id = pass->function->value_count};
-  Builder b = {.function = pass->function, .block = &formula.block, .location = op->location};
+  Builder b = pass_builder(pass, &formula.block, op->location);
   Inliner inliner = {.builder = &b, .stops_at = never_stops, .known.arena = pass->scratch};
   Place place = place_of(module, op->results);
   if (op->kind == OP_REDUCE)

@@ -184,7 +184,7 @@ static Value *shape_as_product(Builder *b, const Match *match, Value *result) {
 }
 
 static void build_attention(Fuser *fuser, const Match *match) {
-  Builder b = builder_at_end(fuser->pass->function, match->softmax->location), inner;
+  Builder b = body_builder(fuser->pass, match->softmax->location), inner;
   Op *lse = find_lse(fuser, match);
   int64_t group = group_size(fuser->pass->module->exprs, match);
   AttentionParts parts = {.element = match->product->results->type->element,
@@ -226,7 +226,7 @@ static void absorb_loads(Fuser *fuser, Op *attention) {
   if (!has_work)
     return;
   Block *region = attention->region;
-  Builder b = {.function = pass->function, .block = region, .location = attention->location};
+  Builder b = pass_builder(pass, region, attention->location);
   Inliner inliner = {
       .builder = &b, .stops_at = region_stops_at, .data = fuser, .known.arena = pass->scratch};
   for (size_t n = 0, count = region->ops.count; n < count; n++) {

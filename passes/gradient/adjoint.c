@@ -173,8 +173,6 @@ static Value *undo_clamp(Builder *b, const AdjointLink *link, Value *gradient) {
 
   Builder inner;
   Op *map = begin_map(b, type, (Map){REDUCE_SUM, terms}, &inner);
-  if (!map)
-    return NULL;
   Value *is_own = build_at_least(&inner, end, expr_offset(pool, term, 1));
   Value *loaded = build_load(&inner, place.tensor, place.index);
   Value *value = build_select(&inner, is_own, loaded, build_float(&inner, type->element, 0));
@@ -182,7 +180,7 @@ static Value *undo_clamp(Builder *b, const AdjointLink *link, Value *gradient) {
 }
 
 Value *adjoint_apply(Builder *b, const Adjoint *adjoint, Value *gradient) {
-  for (size_t n = 0; gradient && n < adjoint->links.count; n++) {
+  for (size_t n = 0; n < adjoint->links.count; n++) {
     const AdjointLink *link = &adjoint->links.items[n];
     switch (link->kind) {
     case LINK_DIGITS: gradient = digit_map_carry_back(b, &link->digits, gradient); break;

@@ -256,7 +256,7 @@ static Value *build_clause(const Matcher *m, Builder *b, const Clause *clause) {
 static void place_masks(Matcher *m, Op *attention) {
   Block *region = attention->region, original = *region;
   m->p.region = &original;
-  Builder b = {.function = m->p.pass->function, .block = region, .location = attention->location};
+  Builder b = pass_builder(m->p.pass, region, attention->location);
   Value *masks[MAX_MASKS];
   for (int k = 0; k < m->clause_count; k++)
     masks[k] = build_clause(m, &b, &m->clauses[k]);

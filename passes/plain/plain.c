@@ -96,7 +96,7 @@ static void prepare(Planner *planner) {
   Block *body = &pass->function->body, old = block_take_ops(body);
   for (size_t n = 0; n < old.ops.count; n++) {
     Op *op = old.ops.items[n];
-    Builder b = builder_at_end(pass->function, op->location);
+    Builder b = body_builder(pass, op->location);
     if (op->kind == OP_SOFTMAX ||
         (op->kind == OP_REDUCE && op->attr.reduce.reduction == REDUCE_LOGSUMEXP))
       op->results->replacement = expand_softmax(&b, op);
@@ -138,7 +138,7 @@ static void plan_results(Planner *planner) {
                                   *VALUE_ENTRY(&planner->uses, uint32_t, result) > 1;
     if (!result->op || result->op->kind == OP_CONSTANT || would_round_for_others ||
         plan_of(planner, result)->is_needed) {
-      Builder b = builder_at_end(function, function->location);
+      Builder b = body_builder(planner->pass, function->location);
       result = build_broadcast(&b, result, result->type->rank, result->type->dims);
       function->body.results.items[n] = result;
     }
@@ -251,7 +251,7 @@ static void build_kernel(Planner *planner, Value *value) {
     source = place_behind_views(module, place);
   place = source.tensor == start ? source : place;
 
-  Builder b = builder_at_end(planner->pass->function, place.tensor->op->location), inner;
+  Builder b = body_builder(planner->pass, place.tensor->op->location), inner;
   Map map = reduction_of(place.tensor->op);
   Op *kernel = begin_map(&b, value->type, map, &inner);
   Inliner inliner = {.builder = &inner,

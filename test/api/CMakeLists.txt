@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
-foreach(program builder callbacks descriptor guest mask-strings modules)
+foreach(program builder callbacks descriptor guest mask-strings modules passes)
   add_executable(api-${program} Inputs/${program}.c)
   target_link_libraries(api-${program} PRIVATE attn Threads::Threads m)
 endforeach()

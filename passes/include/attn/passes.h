@@ -14,6 +14,14 @@ extern "C" {
 ATTN_API size_t attn_pass_count(void);
 ATTN_API const char *attn_pass_name(size_t index);
 ATTN_API const char *attn_pass_summary(size_t index);
+// The same, and after them the passes that run only when they are named, such as "differentiate".
+ATTN_API const char *attn_any_pass_name(size_t index);
+ATTN_API const char *attn_any_pass_summary(size_t index);
+
+typedef struct AttnGradientOptions {
+  size_t size;
+  bool bias_gradient; // as in AttnCompileOptions
+} AttnGradientOptions;
 
 typedef struct AttnPassOptions {
   size_t size;
@@ -24,19 +32,16 @@ typedef struct AttnPassOptions {
   bool (*after_pass)(const AttnModule *module, const char *pass, void *user);
   void *user;
   bool exact_fill; // only -inf hides a key, and not a finite fill of -10000 or less
+  const AttnGradientOptions *gradient; // for the pass "differentiate"; may be NULL
 } AttnPassOptions;
 
 // `options` may be NULL. An unknown name is an error, and then no pass runs. After an error
 // inside a pass, the module may only be destroyed.
 ATTN_API bool attn_module_run_passes(AttnModule *module, const AttnPassOptions *options);
 
-typedef struct AttnGradientOptions {
-  size_t size;
-  bool bias_gradient; // as in AttnCompileOptions
-} AttnGradientOptions;
-
-// Puts each function's gradient in its place, as `backward` in <attn/compile.h> does. It fuses the
-// attention, and leaves the masks as they were written. `options` may be NULL.
+// Runs the pass "differentiate", which puts each function's gradient in its place, as `backward` in
+// <attn/compile.h> does. It fuses the attention, and leaves the masks as they were written.
+// `options` may be NULL.
 ATTN_API bool attn_module_differentiate(AttnModule *module, const AttnGradientOptions *options);
 
 typedef enum AttnMaskName {
