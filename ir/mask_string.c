@@ -1,6 +1,7 @@
 #include "ir/mask_string.h"
 
-#include <math.h>
+#include "ir/window.h"
+
 #include <string.h>
 
 enum { MAX_NUMBERS = 3, MAX_QUOTED = 64 };
@@ -94,34 +95,6 @@ bool attn_window_decode(AttnContext *context, const char *mask, AttnWindow *wind
   return mask_string_decode(context, (Location){0}, text, strlen(text), window);
 }
 
-static Value *build_offset(Builder *b, Value *x, int64_t offset) {
-  return offset ? build_binary(b, OP_ADD, x, build_integer(b, ELEMENT_I64, offset)) : x;
-}
-
-// In i64, where no window can wrap.
-static Value *build_visibility(Builder *b, AttnWindow window, Value *key_count) {
-  Value **arguments = b->block->arguments.items;
-  Value *key = build_cast(b, arguments[SCORE_KEY], ELEMENT_I64);
-  Value *diagonal = build_cast(b, arguments[SCORE_QUERY], ELEMENT_I64);
-  if (window.is_bottom_right) {
-    Value *keys = build_cast(b, key_count ? key_count : arguments[SCORE_KEY_COUNT], ELEMENT_I64);
-    Value *queries = build_cast(b, arguments[SCORE_QUERY_COUNT], ELEMENT_I64);
-    diagonal = build_binary(b, OP_ADD, diagonal, build_binary(b, OP_SUB, keys, queries));
-  }
-  if (window.left < 0)
-    return build_binary(b, OP_LE, key, build_offset(b, diagonal, window.right));
-
-  Value *visible = build_binary(b, OP_GE, key, build_offset(b, diagonal, -window.left));
-  if (window.sink_tokens > 0) {
-    Value *is_sink = build_binary(b, OP_LT, key, build_integer(b, ELEMENT_I64, window.sink_tokens));
-    visible = build_binary(b, OP_OR, visible, is_sink);
-  }
-  if (window.right < 0)
-    return visible;
-  Value *not_ahead = build_binary(b, OP_LE, key, build_offset(b, diagonal, window.right));
-  return build_binary(b, OP_AND, visible, not_ahead);
-}
-
 Value *build_mask_string(Builder *region, const char *text, size_t size, Value *score,
                          Value *key_count) {
   AttnWindow window;
@@ -130,6 +103,9 @@ Value *build_mask_string(Builder *region, const char *text, size_t size, Value *
     return NULL;
   if (window.left < 0 && window.right < 0)
     return score;
-  Value *visible = build_visibility(region, window, key_count);
-  return build_select(region, visible, score, build_float(region, ELEMENT_F32, -INFINITY));
+  Window values = {.sink_tokens = window.sink_tokens};
+  values.offset = window.is_bottom_right ? build_bottom_right_offset(region, key_count) : NULL;
+  values.left = window.left < 0 ? NULL : build_integer(region, ELEMENT_I64, window.left);
+  values.right = window.right < 0 ? NULL : build_integer(region, ELEMENT_I64, window.right);
+  return build_window(region, &values, score);
 }
