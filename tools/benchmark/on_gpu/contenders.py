@@ -1,0 +1,97 @@
+"""Each contender as a step: something that queues the row's work on PyTorch's current stream."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+from torch.nn.functional import scaled_dot_product_attention
+
+from on_gpu.library import Buffer, Library
+from on_gpu.problem import DEVICE, Problem
+
+CALLS_IN_A_GRAPH = 10
+NAN_BYTE = 0xFF
+
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+@dataclass
+class Step:
+    run: Callable[[], list[Tensor]]
+    reused: list[Tensor] = field(default_factory=list)  # what every run writes again
+    calls: int = 1  # in one run
+
+    def run_afresh(self) -> list[Tensor]:
+        for tensor in self.reused:
+            tensor.fill_(torch.nan if tensor.is_floating_point() else NAN_BYTE)
+        return self.run()
+
+
+def as_buffer(tensor: Tensor) -> Buffer:
+    return Buffer(tensor.data_ptr(), tensor.nbytes)
+
+
+def our_step(library: Library, program: int, problem: Problem) -> Step:
+    inputs = [problem.q, problem.k, problem.v]
+    outputs = [torch.empty_like(x) for x in (inputs if problem.row.is_backward else inputs[:1])]
+    if problem.row.mask == "documents":
+        inputs.append(problem.starts)
+    if problem.row.is_backward:
+        out, lse = problem.answer[:2]
+        inputs += [out.to(torch.bfloat16), lse, problem.do]
+    call = library.bind(program, [(x.shape, x.stride()) for x in inputs])
+    workspace = torch.empty(library.workspace_bytes(call), device=DEVICE, dtype=torch.uint8)
+
+    def run() -> list[Tensor]:
+        stream = torch.cuda.current_stream().cuda_stream
+        library.launch(call, [as_buffer(x) for x in inputs + outputs], as_buffer(workspace), stream)
+        return outputs
+
+    return Step(run, [*outputs, workspace])
+
+
+def sdpa(problem: Problem, backend: SDPBackend) -> Attend:
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        with sdpa_kernel(backend):
+            is_causal = problem.row.mask == "causal"
+            return scaled_dot_product_attention(q, k, v, is_causal=is_causal, enable_gqa=True)
+
+    return attend
+
+
+def flex(problem: Problem) -> Attend:
+    """It compiles at its first call, for these sizes alone."""
+    row, mask, cap = problem.row, problem.mask, problem.row.cap
+    blocks = mask and create_block_mask(mask, None, None, row.queries, row.keys, device=DEVICE)
+    score = (lambda s, b, h, i, j: cap * torch.tanh(s / cap)) if cap else None
+    torch.compiler.reset()
+    compiled = torch.compile(flex_attention, dynamic=False)
+    return lambda q, k, v: compiled(q, k, v, score_mod=score, block_mask=blocks, enable_gqa=True)
+
+
+def peer_step(peer: str, problem: Problem) -> Step:
+    backends = {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash2": SDPBackend.FLASH_ATTENTION}
+    attend = flex(problem) if peer == "flex" else sdpa(problem, backends[peer])
+    if not problem.row.is_backward:
+        return Step(lambda: [attend(problem.q, problem.k, problem.v)])
+    inputs = [x.detach().requires_grad_() for x in (problem.q, problem.k, problem.v)]
+    out = attend(*inputs)
+    return Step(lambda: list(torch.autograd.grad(out, inputs, problem.do, retain_graph=True)))
+
+
+def captured(step: Step) -> Step:
+    """Python takes longer than a decode step does, so those are replayed from a CUDA graph."""
+    step.run()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(CALLS_IN_A_GRAPH):
+            results = step.run()
+
+    def replay() -> list[Tensor]:
+        graph.replay()
+        return results
+
+    return Step(replay, [*results, *step.reused], CALLS_IN_A_GRAPH)

@@ -1,0 +1,116 @@
+"""A row's tensors, the work that it needs, and its answer by plain PyTorch in f32."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from on_gpu.rows import WINDOW, Row
+
+DEVICE = "cuda"
+MEAN_DOCUMENT = 1500
+SHARPNESS = 4  # a power of two, so that it can be undone
+# Of a token's error beside its size plus the mean size. A gradient's first tokens cancel heavily.
+TOLERANCE, GRADIENT_TOLERANCE = 0.02, 0.1
+
+# FlexAttention's form: whether query i sees key j, given the batch, the head, i and j.
+Mask = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+
+
+def worst_error(got: Tensor, want: Tensor) -> float:
+    """Long rows average out to small values, so an absolute tolerance would pass anything."""
+    sizes = want.norm(dim=-1)
+    errors = (got.detach().float() - want).norm(dim=-1) / (sizes + sizes.mean())
+    return float(errors.nan_to_num(nan=torch.inf, posinf=torch.inf).max())
+
+
+class Problem:
+    def __init__(self, row: Row) -> None:
+        self.row = row
+        torch.manual_seed(0)
+
+        def draw(heads: int, tokens: int) -> Tensor:
+            shape = (row.batch, heads, tokens, row.dim)
+            return torch.randn(shape, device=DEVICE, dtype=torch.bfloat16)
+
+        self.q = draw(row.heads, row.queries)
+        self.k, self.v = draw(row.kv_heads, row.keys), draw(row.kv_heads, row.keys)
+        self.do = draw(row.heads, row.queries)
+        is_start = torch.rand(row.keys, generator=torch.Generator().manual_seed(0))
+        is_start = is_start < 1 / MEAN_DOCUMENT
+        is_start[0] = True
+        starts = [*is_start.nonzero().flatten().tolist(), row.keys]
+        self.starts = torch.tensor(starts, device=DEVICE, dtype=torch.int32)
+        document = is_start.cumsum(0).to(DEVICE)
+        masks: dict[str, Mask] = {
+            "causal": lambda b, h, i, j: j <= i,
+            "window": lambda b, h, i, j: (j <= i) & (i - j < WINDOW),
+            "documents": lambda b, h, i, j: (j <= i) & (document[i] == document[j]),
+        }
+        self.mask = masks.get(row.mask)
+        self.tolerance = GRADIENT_TOLERANCE if row.is_backward else TOLERANCE
+
+    @cached_property
+    def hidden(self) -> Tensor:
+        i = torch.arange(self.row.queries, device=DEVICE)[:, None]
+        j = torch.arange(self.row.keys, device=DEVICE)
+        return ~self.mask(i, i, i, j) if self.mask else torch.zeros_like(i + j, dtype=torch.bool)
+
+    @cached_property
+    def flops(self) -> float:
+        """Of the visible pairs alone: two products forward, and five backward."""
+        row, pairs = self.row, int((~self.hidden).sum())
+        return 2 * row.dim * pairs * row.batch * row.heads * (5 if row.is_backward else 2)
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+        """The output and log-sum-exp of the heads that share one K and V."""
+        scores = q @ k.T * self.row.dim**-0.5
+        if self.row.cap:
+            scores = self.row.cap * torch.tanh(scores / self.row.cap)
+        scores = scores.masked_fill(self.hidden, -torch.inf)
+        return scores.softmax(-1) @ v, scores.logsumexp(-1, keepdim=True)
+
+    def solve(self) -> list[Tensor]:
+        """The output, the log-sum-exp and, for a backward row, dQ, dK and dV."""
+        row, group = self.row, self.row.heads // self.row.kv_heads
+        parts = []
+        for batch in range(row.batch):
+            for head in range(row.kv_heads):
+                heads = slice(head * group, (head + 1) * group)
+                inputs = [self.q[batch, heads], self.k[batch, head], self.v[batch, head]]
+                inputs = [x.float().requires_grad_(row.is_backward) for x in inputs]
+                out, lse = self.attend(*inputs)
+                parts.append([out.detach(), lse.detach()])
+                if row.is_backward:
+                    parts[-1] += torch.autograd.grad(out, inputs, self.do[batch, heads].float())
+        whole = [torch.stack(pieces) for pieces in zip(*parts)]
+        return [x.reshape(row.batch, -1, *x.shape[-2:]) for x in whole]
+
+    @cached_property
+    def answer(self) -> list[Tensor]:
+        return self.solve()
+
+    @cached_property
+    def sharp_answer(self) -> list[Tensor]:
+        with self.sharpened():
+            return self.solve()
+
+    @contextmanager
+    def sharpened(self) -> Iterator[None]:
+        """Larger scores, on which a soft cap and a softmax's rescaling have more to do."""
+        self.q *= SHARPNESS
+        try:
+            yield
+        finally:
+            self.q /= SHARPNESS
+
+    def error(self, run: Callable[[], list[Tensor]], is_sharp: bool = False) -> float:
+        if self.row.is_backward:
+            return max(map(worst_error, run(), self.answer[2:]))
+        if not is_sharp:
+            return worst_error(run()[0], self.answer[0])
+        want = self.sharp_answer[0]
+        with self.sharpened():
+            return worst_error(run()[0], want)

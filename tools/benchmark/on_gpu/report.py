@@ -1,0 +1,99 @@
+"""The measurements: as a CSV, and beside the speeds that attn-opt aims for."""
+
+import csv
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+from on_gpu.rows import PEERS
+
+FIRST_RESULT_GOAL = 3.0  # times FlexAttention's speed
+
+
+@dataclass
+class Cell:
+    """One contender on one row. A number that was not measured is 0."""
+
+    row: str
+    contender: str
+    microseconds: float = 0.0  # the median of the rounds
+    spread: float = 0.0  # from the fastest round to the slowest, over the median
+    tflops: float = 0.0
+    terabytes_per_second: float = 0.0  # of K and V, in decode
+    error: float = 0.0
+    first_result_seconds: float = 0.0
+    failure: str = ""
+    machine: str = ""
+
+    @property
+    def is_ours(self) -> bool:
+        return self.contender not in PEERS
+
+    def __str__(self) -> str:
+        parts = []
+        if self.microseconds:
+            bandwidth = self.terabytes_per_second
+            rate = f"{bandwidth:5.2f} TB/s" if bandwidth else f"{self.tflops:4.0f} TFLOP/s"
+            parts.append(f"{self.microseconds:8.1f} us {rate}, spread {self.spread:3.0%}")
+        if self.first_result_seconds:
+            parts.append(f"first result in {self.first_result_seconds:.2f} s")
+        parts.append(f"FAILED: {self.failure}" if self.failure else f"error {self.error:.4f}")
+        return f"{self.row:23} {self.contender:7} {', '.join(parts)}"
+
+
+def write_csv(path: Path, cells: list[Cell]) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(column.name for column in fields(Cell))
+        for cell in cells:
+            values = asdict(cell).values()
+            writer.writerow(f"{x:.5g}" if x and isinstance(x, float) else x or "" for x in values)
+
+
+def read_csv(path: Path) -> list[Cell]:
+    cells = []
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        for line in csv.DictReader(file):
+            cells.append(Cell("", ""))
+            for column in fields(Cell):
+                text = line[column.name]
+                setattr(cells[-1], column.name, float(text or 0) if column.type is float else text)
+    return cells
+
+
+def goals(row: str, target: str) -> dict[str, float]:
+    """The least that our speed should be, over each peer's."""
+    words = set(row.split())
+    if "decode" in words:
+        return {"cudnn": 0.95}
+    if "backward" in words or target == "sm_80":
+        return {"flash2": 1.0}
+    if words & {"window", "softcap"}:
+        return {"flex": 1.4}
+    if words & {"1k", "d64", "d256"}:
+        return {"cudnn": 0.85, "flex": 1.0}
+    return {"cudnn": 0.95}
+
+
+def against(peer: str, ratio: float, goal: float | None) -> str:
+    verdict = f" ({'meets' if ratio >= goal else 'MISSES'} {goal:g})" if goal else ""
+    return f"{ratio:.2f} x {peer}{verdict}"
+
+
+def ratios(cells: list[Cell]) -> str:
+    """A result that is wrong has no speed."""
+    right = [cell for cell in cells if not cell.failure]
+    speeds, first_results = [], []
+    for ours in (cell for cell in right if cell.is_ours):
+        label, parts = f"{ours.row:23} {ours.contender:7} ", []
+        wanted = goals(ours.row, ours.contender.split()[0])
+        for peer in (cell for cell in right if cell.row == ours.row and not cell.is_ours):
+            if ours.microseconds and peer.microseconds:
+                ratio = peer.microseconds / ours.microseconds
+                parts.append(against(peer.contender, ratio, wanted.get(peer.contender)))
+            if ours.first_result_seconds and peer.first_result_seconds:
+                ratio = peer.first_result_seconds / ours.first_result_seconds
+                verdict = against(peer.contender, ratio, FIRST_RESULT_GOAL)
+                first_results.append(f"{label}to the first result, {verdict}")
+        if parts:
+            speeds.append(label + ", ".join(parts))
+    return "\n".join(speeds + first_results)
