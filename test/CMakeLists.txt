@@ -1,5 +1,6 @@
 find_program(ATTN_PYTHON NAMES python3 HINTS /usr/bin)
 find_path(ATTN_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS /opt/rocm/include)
+find_path(ATTN_CUDA_DIR include/cuda.h HINTS /usr/local/cuda) # and bin/ptxas
 file(REAL_PATH ${PROJECT_BINARY_DIR} real_build)
 file(REAL_PATH ${PROJECT_SOURCE_DIR} real_source)
 file(RELATIVE_PATH build_to_source ${real_build} ${real_source})

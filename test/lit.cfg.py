@@ -59,6 +59,7 @@ features = {
     "git-checkout": os.path.exists(os.path.join(source, ".git")),
     "cjson": os.path.exists("/usr/include/cjson/cJSON.h"),
     "hip": os.path.isdir(config.hip_include_dir),
+    "cuda": os.path.isdir(config.cuda_dir),
     "amd-gpu": os.path.exists("/dev/kfd"),
 }
 config.available_features.update(name for name, present in features.items() if present)
@@ -82,6 +83,8 @@ config.substitutions += [
     ("%{build}", config.attn_binary_dir),
     ("%{hip-include}", config.hip_include_dir),
     ("%{hip-stand-in}", os.path.join(config.test_exec_root, "runtime", "stand-in")),
+    ("%{cuda-stand-in}", os.path.join(config.test_exec_root, "runtime", "cuda-stand-in")),
+    ("%ptxas", os.path.join(config.cuda_dir, "bin", "ptxas")),
     ("%corpus", corpus),
     ("%examples", os.path.join(source, "docs", "examples")),
 ]

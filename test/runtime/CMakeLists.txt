@@ -10,5 +10,13 @@ if(ATTN_HIP_INCLUDE_DIR)
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
 endif()
 
+if(ATTN_CUDA_DIR)
+  add_library(cuda-stand-in SHARED Inputs/cuda-stand-in.c)
+  target_include_directories(cuda-stand-in SYSTEM PRIVATE ${ATTN_CUDA_DIR}/include)
+  set_target_properties(cuda-stand-in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                        C_VISIBILITY_PRESET default
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/cuda-stand-in)
+endif()
+
 add_executable(example-host ${PROJECT_SOURCE_DIR}/docs/examples/host.c)
 target_link_libraries(example-host PRIVATE attn attn-runtime attn-emu)

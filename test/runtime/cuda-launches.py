@@ -1,0 +1,155 @@
+# REQUIRES: cuda
+# RUN: env LD_LIBRARY_PATH=%{cuda-stand-in} %python %s %t
+"""What a host's launch hands to a stand-in for libcuda: context, stream, grid and arguments."""
+
+import ctypes as c
+from concurrent.futures import ThreadPoolExecutor
+
+from c_api import Buffer, Pointer, Refusal, Shape, call, checked
+from plans import function, launch, tensor
+from ptx_plans import calls, copy, ptx, start
+
+STREAM, INPUT, OUTPUT, WORKSPACE = 77, 1 << 20, 2 << 20, 3 << 20
+driver = c.CDLL("libcuda.so.1")
+
+
+def current_context():
+    context = Pointer()
+    assert driver.cuCtxGetCurrent(c.byref(context)) == 0
+    return context.value
+
+
+def on_new_thread(work):
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(work).result()
+
+
+def load(device, image):
+    return checked(call, "program_load", Pointer, device, image, len(image))
+
+
+def launched(program, dims, strides=None):
+    """Gives the words of the one launch, and checks that nothing else could break a capture."""
+    numbers = c.c_int64 * len(dims)
+    shape = Shape(len(dims), numbers(*dims), strides and numbers(*strides))
+    bound = checked(call, "call_create", Pointer, program, None)
+    checked(call, "call_bind", c.c_bool, bound, c.byref(shape), 1)
+    buffers = (Buffer * 2)(Buffer(INPUT, 1 << 60), Buffer(OUTPUT, 1 << 60))
+    calls()
+    checked(call, "call_launch", c.c_bool, bound, buffers, 2, Buffer(WORKSPACE, 4096), STREAM)
+    *others, (name, _, grid, _, _, stream, *arguments) = calls()
+    assert name == "cuLaunchKernel" and int(stream) == STREAM
+    assert all(other == ["cuTensorMapEncodeTiled"] for other in others), others
+    return grid, [bytes.fromhex(argument) for argument in arguments]
+
+
+def refused(message, work, *arguments):
+    try:
+        work(*arguments)
+    except Refusal as refusal:
+        assert message in str(refusal), refusal
+    else:
+        raise AssertionError(f"nothing said: {message}")
+
+
+def use_second_gpu():
+    context = Pointer()
+    assert driver.cuDevicePrimaryCtxRetain(c.byref(context), 1) == 0
+    assert driver.cuCtxSetCurrent(context) == 0
+    return context.value, checked(call, "cuda_open_device", Pointer)
+
+
+# With no context, it makes the first GPU's current. Otherwise it takes the host's.
+start()
+first = checked(call, "cuda_open_device", Pointer)
+first_context = current_context()
+second_context, second = on_new_thread(use_second_gpu)
+assert first_context and first_context != second_context
+assert [words[0] for words in calls()].count("cuDevicePrimaryCtxRetain") == 2
+
+# Either device works on any thread, and leaves it as it was. They have 132 and 20 compute units.
+looping = ptx(copy(**launch("bare", "s0", 32), workgroups_per_unit=2))
+for device, resident in (first, 264), (second, 40):
+    program = load(device, looping)
+    for size in 1, resident, resident + 1, 100000:
+        assert launched(program, [size])[0] == f"{min(size, resident)},1,1"
+    assert on_new_thread(lambda p=program: (launched(p, [3]), current_context()))[1] is None
+    call("program_destroy", None, program)
+    assert current_context() == first_context
+assert launched(load(first, ptx(copy(**launch("bare", "s0", 32)))), [100000])[0] == "100000,1,1"
+refused('"workgroups_per_unit" is missing', load, first, ptx(copy(workgroups_per_unit=0)))
+
+
+def with_maps(**changes):
+    keys = {"input": 0, "offset": 32, "type": "bf16", "shape": [64, "s1", "s0"]}
+    keys |= {"strides": ["s3 * 2", "s2 * 2"], "box": [64, 128, 1], "swizzle": 128, **changes}
+    scratch = {"workspace": 256, "offset": 16, "type": "f32", "shape": [8], "strides": []}
+    scratch |= {"box": [4], "swizzle": 0}
+    keys = {name: value for name, value in keys.items() if value is not None}
+    arguments = (
+        {"i32": -2},
+        {"tensor_map": keys},
+        {"i32": 3},
+        {"output": 0},
+        {"tensor_map": scratch},
+    )
+    return ptx(
+        function(
+            sizes=[{"input": 0, kind: axis} for kind in ("dim", "stride") for axis in (0, 1)],
+            inputs=[tensor("bf16", "s0", "s1", 64, strides=["s2", "s3", 1])],
+            outputs=[tensor("bf16", 1)],
+            workspace_bytes=4096,
+            launches=[launch("maps", 1, 32, *arguments)],
+        )
+    )
+
+
+def keys_map(dims=(2, 5, 64), strides=(800, 72, 1), **changes):
+    return launched(load(first, with_maps(**changes)), dims, strides)[1][1].decode().strip()
+
+
+# The stand-in writes a map as its address, type and swizzle, and each dim:stride:box.
+assert launched(load(first, with_maps()), [2, 5, 64], [800, 72, 1])[1] == [
+    b"\xfe\xff\xff\xff",
+    f"{INPUT + 32} bf16 128 64:0:64 5:144:128 2:1600:1".encode().ljust(128),
+    b"\3\0\0\0",
+    OUTPUT.to_bytes(8, "little"),
+    f"{WORKSPACE + 256 + 16} f32 0 8:0:4".encode().ljust(128),
+]
+assert keys_map(input=None, output=0, type="f16", swizzle=64).startswith(f"{OUTPUT + 32} f16 64 ")
+for ours, theirs in {
+    "i1": "u8",
+    "i8": "u8",
+    "i16": "u16",
+    "i32": "i32",
+    "i64": "i64",
+    "f64": "f64",
+}.items():
+    assert keys_map(type=ours, swizzle=32).split()[1:3] == [theirs, "32"]
+assert keys_map(dims=(2, 0, 64), offset=-1) == "\0" * 128
+assert keys_map(strides=(0, 72, 1)).endswith(" 2:0:1")
+assert keys_map(dims=(1, 5, 64), strides=(2**45 + 1, 72, 1)).endswith(" 1:0:1")
+for message, changes in [
+    ("a tensor map's stride is 140 bytes, but must be a multiple of 16", {"strides": (800, 70, 1)}),
+    ("a tensor map's stride is 1099511627776, outside", {"strides": (2**39, 72, 1)}),
+    ("a tensor map's offset is 8 bytes", {"offset": 8}),
+    ("a tensor map's box is 257", {"box": [64, 257, 1]}),
+    ("cuTensorMapEncodeTiled failed: CUDA_ERROR_INVALID_VALUE", {"box": [3, 1, 1]}),
+    ('"box" is missing or invalid', {"box": [64]}),
+    ('"shape" is missing or invalid', {"shape": []}),
+    ('"shape" is missing or invalid', {"shape": [1] * 6}),
+    ('"swizzle" is missing or invalid', {"swizzle": 96}),
+    ('"tensor_map" is missing or invalid', {"input": None, "i32": 0}),
+]:
+    refused(message, lambda changes=changes: keys_map(**changes))
+
+# A host's device from release 0.1.0 ends before its compute units and the encoder.
+c.c_size_t.from_address(first.value).value = 96
+refused("the plan has tensor maps, which the device cannot encode", load, first, with_maps())
+assert launched(load(first, looping), [100000])[0] == "100000,1,1"
+
+# Only the last newline can be cut off without notice.
+whole = ptx(copy())
+for size in range(len(whole) - 1):
+    message = "not a code object or PTX" if size < whole.index(b" 8.0") else "truncated"
+    refused(message, load, None, whole[:size])
