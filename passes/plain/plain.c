@@ -1,9 +1,7 @@
 // Turns all that is not attention into maps. A walk from the results decides which values are
 // stored; each of those becomes a kernel that computes everything else it needs.
 #include "passes/place.h"
-
-#include <float.h>
-#include <math.h>
+#include "passes/plain/expand.h"
 
 enum {
   KERNEL_OPS = 256,
@@ -37,29 +35,6 @@ typedef struct Planner {
 
 static ValuePlan *plan_of(Planner *planner, const Value *value) {
   return VALUE_ENTRY(&planner->plans, ValuePlan, value);
-}
-
-static Value *build_exp_below(Builder *b, Value *x, Value *max) {
-  return build_unary(b, OP_EXP, build_binary(b, OP_SUB, cast_to(b, x, max->type->element), max));
-}
-
-// The exponentials are built twice, so that they are never stored.
-static Value *expand_softmax(Builder *b, const Op *op) {
-  Value *x = op->operands[0];
-  int axis = op->kind == OP_SOFTMAX ? op->attr.axis : op->attr.reduce.axis;
-  Element wide = x->type->element == ELEMENT_F64 ? ELEMENT_F64 : ELEMENT_F32;
-  double largest = wide == ELEMENT_F64 ? DBL_MAX : FLT_MAX;
-  Value *max = build_reduce(b, REDUCE_MAX, cast_to(b, x, wide), axis);
-  max = build_binary(b, OP_MAX, max, build_float(b, wide, -largest));
-  max = build_binary(b, OP_MIN, max, build_float(b, wide, largest));
-  Value *sum = build_reduce(b, REDUCE_SUM, build_exp_below(b, x, max), axis), *result;
-  if (op->kind == OP_SOFTMAX) {
-    Value *divisor = build_binary(b, OP_MAX, sum, build_float(b, wide, 1)); // 0 in a row of -inf
-    result = build_binary(b, OP_DIV, build_exp_below(b, x, max), divisor);
-  } else {
-    result = build_binary(b, OP_ADD, build_unary(b, OP_LOG, sum), max);
-  }
-  return cast_to(b, result, x->type->element);
 }
 
 // A tree of concats, none of which has too many operands for a kernel.
@@ -100,6 +75,8 @@ static void prepare(Planner *planner) {
     if (op->kind == OP_SOFTMAX ||
         (op->kind == OP_REDUCE && op->attr.reduce.reduction == REDUCE_LOGSUMEXP))
       op->results->replacement = expand_softmax(&b, op);
+    else if (op->kind == OP_MAP && op->attr.map.reduction == REDUCE_LOGSUMEXP)
+      op->results->replacement = expand_logsumexp_map(pass, &b, op);
     else if (op->kind == OP_CONCAT && !can_inline(op->results))
       op->results->replacement = split_concat(&b, op->operands, op->operand_count, op->attr.axis);
     else if (op_has_scores(op))
@@ -264,8 +241,7 @@ static void build_kernel(Planner *planner, Value *value) {
                         value->type->element)
           : cast_to(&inner, inline_op(&inliner, &place), value->type->element);
   arena_destroy(inliner.known.arena);
-  value->replacement = build_yield(&b, kernel, &element, 1);
-  region_simplify(planner->pass, kernel);
+  value->replacement = finish_map(planner->pass, &b, kernel, element);
   need_operands(planner, kernel);
 }
 
