@@ -156,13 +156,25 @@ static void check_near_misses(Bounds *b) {
   ExprPool *pool = b->pool;
   const Expr *i = b->query, *twice = expr_scale(pool, i, 2);
   check_gap(b, twice, expr_offset(pool, twice, 1));
-  check_gap(b, expr_min(pool, i, number(b, 10)),
-            expr_max(pool, expr_offset(pool, i, -20), number(b, 5)));
+  const Expr *sum = expr_add(pool, i, expr_min(pool, i, number(b, 30)));
+  check_gap(b, sum, expr_offset(pool, sum, 1));
+
+  // Empty ranges between others, and the same behind a wrap that brings the bend among the keys.
+  const Expr *stops = expr_min(pool, i, number(b, 10));
+  const Expr *starts_late = expr_max(pool, expr_offset(pool, i, -20), number(b, 5));
+  const int64_t turn = INT64_C(1) << 32;
+  const Expr *above = expr_min(pool, expr_offset(pool, i, turn), number(b, turn + 10));
+  const Expr *below = expr_max(pool, expr_offset(pool, i, -turn - 20), number(b, 5 - turn));
+  check_gap(b, stops, starts_late);
+  check_gap(b, expr_wrap(pool, above, 32), starts_late);
+  check_gap(b, stops, expr_wrap(pool, below, 32));
 
   b->inputs[INT].number = INT32_MAX - 10;
   const Expr *narrow = expr_wrap(pool, expr_add(pool, i, b->loads[INT]), 32);
   const Expr *clipped = expr_clamp(pool, narrow, number(b, 0), number(b, 20));
   check_gap(b, clipped, expr_offset(pool, clipped, 4));
+  // One overflow sets off another, which takes the end back to the top.
+  check_gap(b, i, expr_wrap(pool, expr_offset(pool, expr_min(pool, narrow, number(b, 5)), -1), 32));
   // Offsets that bring both sides of the overflow back among the keys.
   check_gap(b, expr_offset(pool, narrow, INT32_MIN + 40),
             expr_offset(pool, narrow, INT32_MAX - 30));
