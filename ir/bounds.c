@@ -56,6 +56,14 @@ KeySet attention_certain(Module *module, const Op *attention) {
   return intersect_masks(module, attention, ALL_CERTAIN);
 }
 
+double attention_weakest_fill(const Op *attention) {
+  double fill = -INFINITY;
+  for (size_t n = 0; n < attention->region->ops.count; n++)
+    if (mask_at(attention, n))
+      fill = fmax(fill, mask_at(attention, n)->fill);
+  return fill;
+}
+
 unsigned attention_mask_names(const Op *attention) {
   unsigned names = 0;
   for (size_t n = 0; n < attention->region->ops.count; n++)

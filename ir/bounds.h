@@ -10,6 +10,9 @@ KeySet attention_visible(Module *module, const Op *attention, bool hard_only);
 // The keys at which every mask is true for sure, in the same form.
 KeySet attention_certain(Module *module, const Op *attention);
 
+// The highest fill of its masks, or -inf if it has none.
+double attention_weakest_fill(const Op *attention);
+
 // MaskName bits, and the name of one of them.
 unsigned attention_mask_names(const Op *attention);
 const char *mask_name(MaskName name);

@@ -8,6 +8,7 @@ enum { MAX_HEAD_DIM = 256 };
 
 // Of Q, K and V, narrowest first.
 static const Element fusable_elements[] = {ELEMENT_F16, ELEMENT_BF16, ELEMENT_F32};
+#define UNFUSABLE_ELEMENT "Q, K and V must be f16, bf16 or f32"
 
 static inline bool element_is_fusable(Element element) {
   for (size_t k = 0; k < COUNT_OF(fusable_elements); k++)
@@ -15,5 +16,10 @@ static inline bool element_is_fusable(Element element) {
       return true;
   return false;
 }
+
+// Why no fused kernel takes this dim, which the message calls `what`, or NULL if one does.
+const char *head_dim_fault(Arena *arena, const Expr *dim, const char *what);
+// Why no fused kernel computes this attention or gradient, or NULL if one does.
+const char *attention_fusion_fault(Arena *arena, const Op *attention);
 
 #endif

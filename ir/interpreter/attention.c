@@ -1,6 +1,8 @@
 // The attention op, a row at a time, as ir.h words it.
 #include "ir/interpreter/attention.h"
 
+#include "ir/bounds.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -59,7 +61,7 @@ static double compute_logits(Rows *rows, const Row *query) {
 // Sets the logit of each key that the row leaves out to -inf.
 static void apply_masks(Rows *rows, double sink) {
   double threshold = rows->weakest_fill / 2;
-  bool takes_filled_keys = rows->has_finite_fill && !(sink > threshold);
+  bool takes_filled_keys = isfinite(rows->weakest_fill) && !(sink > threshold);
   for (int64_t j = 0; takes_filled_keys && j < rows->keys.count; j++)
     takes_filled_keys = rows->hidden[j] || !(rows->logits[j].f > threshold);
   for (int64_t j = 0; j < rows->keys.count; j++)
@@ -125,14 +127,6 @@ static void attend_sequence(Rows *rows, const Op *op, int64_t sequence) {
   }
 }
 
-static void note_fills(Rows *rows, const Block *region) {
-  rows->weakest_fill = -INFINITY;
-  for (size_t k = 0; k < region->ops.count; k++)
-    if (region->ops.items[k]->kind == OP_MASK)
-      rows->weakest_fill = fmax(rows->weakest_fill, region->ops.items[k]->attr.mask->fill);
-  rows->has_finite_fill = isfinite(rows->weakest_fill);
-}
-
 static void attend_all(Interpreter *in, Arena *arena, const Op *op, Rows *rows) {
   int64_t keys = rows->k->shape.dims[2];
   rows->region = region_start(in, arena, op, SCORE_KEY);
@@ -144,7 +138,7 @@ static void attend_all(Interpreter *in, Arena *arena, const Op *op, Rows *rows) 
   rows->logits = NEW(arena, Scalar, keys);
   rows->sums = NEW(arena, Scalar, rows->value_dim);
   rows->hidden = NEW(arena, uint8_t, keys);
-  note_fills(rows, op->region);
+  rows->weakest_fill = attention_weakest_fill(op);
 
   int starts = op->attr.attention.query_starts;
   int64_t sequences =

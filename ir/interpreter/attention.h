@@ -19,7 +19,6 @@ typedef struct Rows {
   int64_t head_dim, value_dim, kv_head;
   Sequence keys;
   bool has_sink;
-  bool has_finite_fill;
   double weakest_fill;
   Scalar *keys_by_column, *values; // of the current sequence and KV head
   Scalar *logits, *sums;

@@ -187,15 +187,9 @@ static const char *choose_element(Match *match, const Sources *sources) {
     if (!match->operands[k].place.tensor)
       match->operands[k] = sources[k].last;
     if (!element_is_fusable(match->operands[k].place.tensor->type->element))
-      return "Q, K and V must be f16, bf16 or f32";
+      return UNFUSABLE_ELEMENT;
   }
   return NULL;
-}
-
-static const char *refuse_head_dim(Module *module, const Expr *dim, const char *what) {
-  if (expr_is_constant(dim) && dim->number >= 1 && dim->number <= MAX_HEAD_DIM)
-    return NULL;
-  return arena_format(module->arena, "%s is not a constant from 1 to %d", what, MAX_HEAD_DIM);
 }
 
 typedef struct Search {
@@ -228,7 +222,7 @@ static const char *match_scores(Search *search, const Place *score) {
         place_reads(key, SCORE_QUERY) ||
         place_reads(score, SCORE_KEY) != expr_reads(match->index[SCORE_KEY], SCORE_KEY))
       continue;
-    return refuse_head_dim(module, match->head_dim, "the head dim");
+    return head_dim_fault(module->arena, match->head_dim, "the head dim");
   }
   return "the first matmul does not pair each query with each key";
 }
@@ -273,7 +267,7 @@ const char *match_attention(Pass *pass, ValueTable *follows_matmul, Match *match
   const char *refusal = match_softmax(module, match, &result);
   if (refusal)
     return refusal;
-  if ((refusal = refuse_head_dim(module, match->value_dim, "the head dim of V")))
+  if ((refusal = head_dim_fault(module->arena, match->value_dim, "the head dim of V")))
     return refusal;
   if (type->element == ELEMENT_F64)
     return "its result is f64";

@@ -8,6 +8,11 @@
 Value *expand_softmax(Builder *b, const Op *op);
 Value *expand_logsumexp_map(Pass *pass, Builder *b, const Op *map);
 
+// Replaces each attention that no fused kernel computes by maps and a softmax, with a remark.
+void expand_unfusable_attentions(Pass *pass);
+// In a region: what dropout multiplies the weight at these score indices by.
+Value *build_dropout_multiplier(Builder *region, const Op *attention, const Expr *const *indices);
+
 // The type in which plain kernels sum elements of this float type.
 static inline Element summed_as(Element element) {
   return element == ELEMENT_F64 ? ELEMENT_F64 : ELEMENT_F32;

@@ -266,6 +266,7 @@ static void build_kernels(Planner *planner) {
 void make_plain_kernels(Pass *pass) {
   Planner planner = {.pass = pass, .plans.arena = pass->scratch};
   const Block *body = &pass->function->body;
+  expand_unfusable_attentions(pass);
   prepare(&planner);
   plan_results(&planner);
   for (size_t n = 0; n < body->ops.count; n++)

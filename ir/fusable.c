@@ -1,0 +1,16 @@
+#include "ir/fusable.h"
+
+const char *head_dim_fault(Arena *arena, const Expr *dim, const char *what) {
+  if (expr_is_constant(dim) && dim->number >= 1 && dim->number <= MAX_HEAD_DIM)
+    return NULL;
+  return arena_format(arena, "%s is not a constant from 1 to %d", what, MAX_HEAD_DIM);
+}
+
+const char *attention_fusion_fault(Arena *arena, const Op *attention) {
+  const Type *q = attention->operands[ATTENTION_Q]->type,
+             *v = attention->operands[ATTENTION_V]->type;
+  if (!element_is_fusable(q->element))
+    return UNFUSABLE_ELEMENT;
+  const char *fault = head_dim_fault(arena, q->dims[3], "the head dim");
+  return fault ? fault : head_dim_fault(arena, v->dims[3], "the head dim of V");
+}
