@@ -10,8 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The header's own parameter names follow another convention, and its addresses are integers.
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr)
+// The header fixes each parameter's type, names it by another convention, and has integer
+// addresses.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,*-int-to-ptr,*-const-parameter)
 
 enum { GPUS = 2, MAX_DEPTH = 8, MAX_KERNELS = 16, MAX_PARAMETERS = 64, DEFAULT_LDS = 48 << 10 };
 
@@ -279,16 +280,18 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, uns
   REQUIRE(kernel->context == contexts[depth], INVALID_HANDLE);
   REQUIRE(grid_x && grid_y && grid_z && lds_bytes <= (unsigned)kernel->max_dynamic_lds,
           INVALID_VALUE);
-  void *unpacked[MAX_PARAMETERS] = {0};
-  REQUIRE(!extra || (!pointers && unpack(kernel, extra, unpacked)), INVALID_VALUE);
-  REQUIRE(pointers || extra || !kernel->parameter_count, INVALID_VALUE);
-  pointers = pointers ? pointers : unpacked;
+  void *unpacked[MAX_PARAMETERS];
+  int count = kernel->parameter_count;
+  REQUIRE(!pointers || !extra, INVALID_VALUE);
+  if (extra && unpack(kernel, extra, unpacked))
+    pointers = unpacked;
+  REQUIRE(pointers || (!extra && !count), INVALID_VALUE);
   record(" %s %u,%u,%u %u,%u,%u %u %zu", kernel->name, grid_x, grid_y, grid_z, block_x, block_y,
          block_z, lds_bytes, (size_t)stream);
-  for (int i = 0; i < kernel->parameter_count; i++)
+  for (int i = 0; i < count; i++)
     for (size_t j = 0; j < kernel->parameter_bytes[i]; j++)
       record("%s%02x", j ? "" : " ", ((unsigned char *)pointers[i])[j]);
-  if (strcmp(kernel->name, "copy") == 0)
+  if (count == 3 && strcmp(kernel->name, "copy") == 0)
     memcpy(*(void **)pointers[1], *(void **)pointers[0], *(unsigned *)pointers[2]);
   return CUDA_SUCCESS;
 }
@@ -325,4 +328,4 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
-// NOLINTEND(readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name,*-int-to-ptr,*-const-parameter)
