@@ -21,6 +21,7 @@ config.environment["PATH"] = os.pathsep.join(
 config.environment["PYTHONPATH"] = os.path.join(source, "test", "support")
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 config.environment["OPENBLAS_NUM_THREADS"] = "1"
+config.environment |= {name: x for name, x in os.environ.items() if name.startswith("CUDA_")}
 
 # A sanitizer's own exit status is 1, which a test would take for a tool's refusal.
 config.environment["ASAN_OPTIONS"] = "abort_on_error=1"
@@ -30,6 +31,7 @@ if "address" in config.sanitizers:
     config.environment["ATTN_TEST_ASAN_RUNTIME"] = runtime.strip()
 
 corpus = os.path.join(os.path.dirname(source), "shared", "corpus")
+ptxas = os.path.join(config.cuda_dir, "bin", "ptxas")
 
 
 def python_has(module):
@@ -60,6 +62,8 @@ features = {
     "cjson": os.path.exists("/usr/include/cjson/cJSON.h"),
     "hip": os.path.isdir(config.hip_include_dir),
     "cuda": os.path.isdir(config.cuda_dir),
+    "ptxas": os.path.exists(ptxas),
+    "compute-sanitizer": device == "cuda" and path_has("compute-sanitizer"),
     "amd-gpu": os.path.exists("/dev/kfd"),
 }
 config.available_features.update(name for name, present in features.items() if present)
@@ -70,7 +74,7 @@ config.environment["ATTN_TEST_TARGETS"] = targets
 config.environment["ATTN_TEST_LONG"] = "1" if features["long"] else ""
 
 # The other folders run nothing on the device under test.
-FOLDERS_FOR_A_GPU = ["backward", "codegen", "execute", "export", "property"]
+FOLDERS_FOR_A_GPU = ["backward", "codegen", "execute", "export", "property", "sanitizer"]
 if device != "emu":
     config.excludes += set(os.listdir(config.test_source_root)) - set(FOLDERS_FOR_A_GPU)
 
@@ -84,7 +88,7 @@ config.substitutions += [
     ("%{hip-include}", config.hip_include_dir),
     ("%{hip-stand-in}", os.path.join(config.test_exec_root, "runtime", "stand-in")),
     ("%{cuda-stand-in}", os.path.join(config.test_exec_root, "runtime", "cuda-stand-in")),
-    ("%ptxas", os.path.join(config.cuda_dir, "bin", "ptxas")),
+    ("%ptxas", ptxas),
     ("%corpus", corpus),
     ("%examples", os.path.join(source, "docs", "examples")),
 ]

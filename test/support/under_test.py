@@ -1,6 +1,7 @@
 """The device that runs the tests' kernels, the targets that they are compiled for, and which case
 goes to which. lit's parameters `device`, `targets` and `long` arrive in the environment."""
 
+import ctypes as c
 import hashlib
 import os
 from collections import Counter
@@ -11,7 +12,7 @@ DEVICE = os.environ.get("ATTN_TEST_DEVICE", "emu")
 IS_EMULATED = DEVICE == "emu"
 IS_LONG = bool(os.environ.get("ATTN_TEST_LONG"))
 # What the device loads, as --emit names it.
-CODE_FORMAT = {"emu": "hsaco", "hip": "hsaco"}[DEVICE]
+CODE_FORMAT = {"emu": "hsaco", "hip": "hsaco", "cuda": "ptx"}[DEVICE]
 # Every program of a test shares the one GPU.
 GPU = None if IS_EMULATED else checked(call, f"{DEVICE}_open_device", Pointer)
 
@@ -20,8 +21,12 @@ if given := os.environ.get("ATTN_TEST_TARGETS"):
     TARGETS = given.split(",")
     MAIN_TARGET = TARGETS[0]
 elif GPU:
-    MAIN_TARGET = Device.from_address(GPU.value).target.decode().split(":")[0]
-    TARGETS = [MAIN_TARGET]
+    # A GPU may run several. As for attn-run, the main one is that which is named after it.
+    own = Device.from_address(GPU.value).target.decode().split(":")[0]
+    TARGETS = [t for t in listed("target_name") if call("device_runs", c.c_bool, GPU, t.encode())]
+    assert TARGETS, f"attn-opt has no target for {own}"
+    TARGETS.sort(key=lambda target: not target.startswith(own))
+    MAIN_TARGET = TARGETS[0]
 else:
     TARGETS, MAIN_TARGET = listed("emu_target_name"), "gfx942"
 
