@@ -1,46 +1,37 @@
-// Differentiates a score function by rule, from the values that its last evaluation left.
+// Differentiates a score function by the formulas in the table of ops, from the values that its
+// last evaluation left.
 #include "codegen/tile/score.h"
 
 static Val narrowed(Kernel *k, Val value) {
   return LLVMBuildFPCast(k->builder, value, k->f32, "");
 }
 
-// 1 where a < b, 0 where a > b, and a half where they tie.
-static Val share_of_lesser(Kernel *k, Val a, Val b) {
-  return choose(k, equal(k, a, b), float32(k, 0.5),
-                choose(k, less(k, a, b), float32(k, 1), float32(k, 0)));
+// A derivative's formula is on f32, whatever the op's own type.
+static Val emit_term(Kernel *k, const DerivativeTerm *term, const ScoreStep *step,
+                     const Val *values) {
+  switch (term->kind) {
+  case TERM_OPERAND: return narrowed(k, values[step->operand_slots[term->operand]]);
+  case TERM_RESULT: return narrowed(k, values[step->slot]);
+  case TERM_NUMBER: return float32(k, term->number);
+  case TERM_OP: break;
+  }
+  Val x[MAX_SCALAR_OPERANDS] = {0};
+  for (int n = 0; n < op_info[term->op].operand_count; n++)
+    x[n] = emit_term(k, term->operands[n], step, values);
+  if (term->op == OP_SELECT)
+    return choose(k, x[0], x[1], x[2]);
+  if (term->op == OP_DIV && !LLVMIsConstant(x[1]))
+    return mul(k, x[0], fast_reciprocal(k, x[1]));
+  Val value = emit_elementwise(k, term->op, ELEMENT_F32, x[0], x[1]);
+  if (LLVMIsABinaryOperator(value))
+    LLVMSetFastMathFlags(value, LLVMFastMathAllowContract);
+  return value;
 }
 
 // The derivative of the op by operand n, or NULL where that is 0.
 static Val partial(Kernel *k, const ScoreStep *step, const Val *values, int n) {
-  const Op *op = step->op;
-  Val one = float32(k, 1), y = narrowed(k, values[step->slot]),
-      x = narrowed(k, values[step->operand_slots[n]]);
-  Val other = op->operand_count == 2 ? narrowed(k, values[step->operand_slots[1 - n]]) : NULL;
-  switch (op->kind) {
-  case OP_CAST:
-  case OP_ADD: return one;
-  case OP_NEG: return float32(k, -1);
-  case OP_SUB: return float32(k, n ? -1 : 1);
-  case OP_ABS: return multiply_add(k, share_of_lesser(k, x, float32(k, 0)), float32(k, -2), one);
-  case OP_EXP: return y;
-  case OP_LOG: return fast_reciprocal(k, x);
-  case OP_TANH: return multiply_add(k, negation(k, y), y, one);
-  case OP_ERF:
-    return mul(k, float32(k, 1.1283791670955126),
-               emit_math(k, OP_EXP, negation(k, mul(k, x, x)), NULL));
-  case OP_SQRT: return mul(k, float32(k, 0.5), fast_reciprocal(k, y));
-  case OP_SIN: return emit_math(k, OP_COS, x, NULL);
-  case OP_COS: return negation(k, emit_math(k, OP_SIN, x, NULL));
-  case OP_MUL: return other;
-  case OP_DIV: return n ? negation(k, mul(k, y, fast_reciprocal(k, x))) : quotient(k, one, other);
-  case OP_POW:
-    return n ? mul(k, y, emit_math(k, OP_LOG, other, NULL))
-             : mul(k, other, emit_math(k, OP_POW, x, sub(k, other, one)));
-  case OP_MIN: return share_of_lesser(k, x, other);
-  case OP_MAX: return share_of_lesser(k, other, x);
-  default: return NULL;
-  }
+  const DerivativeTerm *term = op_info[step->op->kind].derivatives[n];
+  return term->kind == TERM_NUMBER && term->number == 0 ? NULL : emit_term(k, term, step, values);
 }
 
 // `tangents` is laid out as `values` is, with NULL for 0.
