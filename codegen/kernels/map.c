@@ -1,8 +1,6 @@
 // Plain kernels: a thread, or for some reductions a wave, works out one element at a time.
 #include "codegen/kernels/kernels.h"
 
-#include <math.h>
-
 static Val *value_slot(Table *values, const Value *value) {
   return (Val *)table_slot(values, (const void *)&value, sizeof value);
 }
@@ -27,25 +25,12 @@ static Val emit_region(Kernel *k, const Indices *at, const Block *region, Elemen
   return resize(k, value, register_type(k, element));
 }
 
-static Scalar identity(Reduction reduction, Element element) {
-  bool is_float = element_info[element].is_float;
-  switch (reduction) {
-  case REDUCE_MIN: return is_float ? (Scalar){.f = INFINITY} : (Scalar){.i = element_max(element)};
-  case REDUCE_MAX: return is_float ? (Scalar){.f = -INFINITY} : (Scalar){.i = element_min(element)};
-  case REDUCE_PRODUCT: return is_float ? (Scalar){.f = 1} : (Scalar){.i = 1};
-  default: return (Scalar){0};
-  }
-}
-
 static Val emit_reduction(Kernel *k, Indices at, const Op *op, int lanes) {
-  static const OpKind combiners[] = {[REDUCE_SUM] = OP_ADD,
-                                     [REDUCE_PRODUCT] = OP_MUL,
-                                     [REDUCE_MIN] = OP_MIN,
-                                     [REDUCE_MAX] = OP_MAX};
   const Type *type = op->results->type;
-  OpKind combiner = combiners[op->attr.map.reduction];
-  Val total = variable(
-      k, scalar_constant(k, type->element, identity(op->attr.map.reduction, type->element)));
+  OpKind combiner = reduction_info[op->attr.map.reduction].combiner;
+  Val total =
+      variable(k, scalar_constant(k, type->element,
+                                  reduction_identity(op->attr.map.reduction, type->element)));
   Loop loop = begin_loop(k, lanes > 1 ? k->lane : int32(k, 0), emit_size(k, op->attr.map.extent),
                          int32(k, lanes));
   at.of[type->rank] = loop.counter;
