@@ -1,6 +1,7 @@
 # RUN: %python %s
 """What is not attention: every op on every element type, at the edges of the type."""
 
+import ctypes
 import math
 import operator
 
@@ -11,10 +12,14 @@ from programs import Program
 from tolerances import TOLERANCE, assert_close
 from under_test import deal
 
+# NumPy 2 takes a square root for a power of 0.5, which differs at -inf.
+c_pow = ctypes.CDLL("libm.so.6").pow
+c_pow.restype, c_pow.argtypes = ctypes.c_double, [ctypes.c_double] * 2
+
 
 def power(x, y):
     """Like exp, it has the range of f32 on every type."""
-    return rounded("f32", np.vectorize(np.power)(x, y))
+    return rounded("f32", np.vectorize(lambda a, b: c_pow(a, b))(x, y))
 
 
 np.seterr(all="ignore")
