@@ -40,6 +40,7 @@ static void emit_body(Kernel *k, const Launch *launch) {
   switch (launch->kind) {
   case KERNEL_MAP: emit_map(k, launch); break;
   case KERNEL_FORWARD: emit_forward(k, launch); break;
+  case KERNEL_GROUP_FORWARD: emit_group_forward(k, launch); break;
   case KERNEL_MERGE: emit_merge(k, launch); break;
   case KERNEL_OGRAD_DOT_O: emit_ograd_dot_o(k, launch); break;
   case KERNEL_DQDKDV: emit_dqdkdv(k, launch); break;
@@ -60,7 +61,7 @@ static void emit_program(Kernel *k, const Program *program) {
 static void order_instructions(Kernel *k, const Program *program) {
   for (size_t n = 0; n < program->launches.count; n++) {
     const Launch *launch = &program->launches.items[n];
-    if (launch->read_lead)
+    if (launch->read_lead && k->vendor->order_instructions)
       k->vendor->order_instructions(k, LLVMGetNamedFunction(k->module, launch->name),
                                     launch->read_lead);
   }
@@ -117,6 +118,8 @@ static bool build_module(Backend *backend, Arena *scratch) {
     return false;
   for (size_t n = 0; n < compilation->programs.count; n++)
     order_instructions(&k, compilation->programs.items[n]);
+  if (!k.vendor->embed_plan)
+    return true;
   Text plan = {.arena = scratch};
   plan_write(&plan, compilation);
   k.vendor->embed_plan(&k, &plan);
@@ -162,7 +165,8 @@ bool backend_emit(const Compilation *compilation, AttnEmit emit, Text *output) {
 }
 
 bool backend_measure(const Compilation *compilation, const Resources **resources) {
-  Backend backend = {.llvm.compilation = compilation, .emit = ATTN_EMIT_HSACO};
+  Backend backend = {.llvm.compilation = compilation,
+                     .emit = compilation->target->vendor->loadable};
   bool succeeded = run_and_release(&backend);
   *resources = backend.resources;
   return succeeded;

@@ -22,8 +22,13 @@ static bool read_request(Compilation *compilation, const Request *request) {
       !target_parse(context, compilation->arena,
                     options->target ? options->target : default_target_name(), &compilation->id))
     return false;
-  if ((unsigned)request->emit > ATTN_EMIT_EXPLAIN)
+  if ((unsigned)request->emit > ATTN_EMIT_PTX)
     return report_error(context, (Location){0}, "unknown kind of output %d", (int)request->emit);
+  bool is_loadable = request->emit == ATTN_EMIT_HSACO || request->emit == ATTN_EMIT_PTX;
+  if (is_loadable && request->emit != attn_target_emit(compilation->id.name))
+    return report_error(context, (Location){0}, "%s takes %s", compilation->id.name,
+                        request->emit == ATTN_EMIT_PTX ? "a code object (hsaco), and not PTX"
+                                                       : "PTX, and not a code object (hsaco)");
   if (options->num_cu < 0 || options->num_cu > MAX_COMPUTE_UNITS)
     return report_error(context, (Location){0}, "the number of compute units must be from 1 to %d",
                         MAX_COMPUTE_UNITS);

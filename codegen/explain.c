@@ -53,13 +53,6 @@ static int64_t cell_size(int64_t count, int64_t unit, int64_t cells) {
   return (count + unit * cells - 1) / (unit * cells) * unit;
 }
 
-static bool reads_tensors(const KeySet *set) {
-  bool reads = false;
-  for (int n = 0; n < set->count; n++)
-    reads |= set->begin[n]->has_load || set->end[n]->has_load;
-  return reads;
-}
-
 static void draw_tiles(Text *text, const Program *program, const Forward *forward) {
   const Problem *problem = forward->problem;
   size_t size_count = program->function->sizes.count;
@@ -81,7 +74,7 @@ static void draw_tiles(Text *text, const Program *program, const Forward *forwar
   int64_t width = cell_size(keys, forward->schedule.tile_keys, PICTURE_COLUMNS);
   text_format(text, "  tiles (# full, + edge, . skipped), %" PRId64 " x %" PRId64 " to a mark",
               height < queries ? height : queries, width < keys ? width : keys);
-  if (reads_tensors(&problem->visible))
+  if (bounds_read_tensors(&problem->visible))
     text_format(text, ", for lengths of %" PRId64, picture.length);
   if (size_count)
     text_format(text, ", for run-time sizes of %d", ASSUMED_SIZE);
@@ -102,15 +95,19 @@ static void describe_launch(Text *text, const Target *target, const Launch *laun
   text_format(text, "  kernel %s: ", launch->name);
   if (expr_is_constant(launch->grid))
     text_format(text, "%" PRId64 " x ", launch->grid->number);
-  text_format(text,
-              "%d threads, %d vector and %d scalar registers, %d spilled, %d bytes of LDS, "
-              "occupancy %d waves a SIMD\n",
-              launch->threads, vectors, resources->scalar_registers, resources->spilled_registers,
-              lds,
-              target_waves_per_simd(target, vectors, lds, launch->threads / target->wave_size));
+  if (target->driver_compiles)
+    text_format(text, "%d threads, %d bytes of LDS; the driver chooses the registers\n",
+                launch->threads, lds);
+  else
+    text_format(text,
+                "%d threads, %d vector and %d scalar registers, %d spilled, %d bytes of LDS, "
+                "occupancy %d waves a SIMD\n",
+                launch->threads, vectors, resources->scalar_registers, resources->spilled_registers,
+                lds,
+                target_waves_per_simd(target, vectors, lds, launch->threads / target->wave_size));
   if (launch->kind == KERNEL_DQDKDV)
     backward_explain(text, launch->backward);
-  if (launch->kind != KERNEL_FORWARD)
+  if (!launch_is_forward(launch))
     return;
   const Forward *forward = launch->forward;
   text_format(text, "    %s schedule: ", forward->is_decode ? "decode" : "prefill");
@@ -132,7 +129,7 @@ static void describe_op(Text *text, const Program *program, const Launch *launch
   text_format(text, "\n");
   if (op_has_scores(op))
     attention_explain(text, program->function, op);
-  if (launch->kind == KERNEL_FORWARD)
+  if (launch_is_forward(launch))
     draw_tiles(text, program, launch->forward);
 }
 

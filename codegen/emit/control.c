@@ -1,6 +1,8 @@
 // Variables and structured control flow.
 #include "codegen/emit/emit.h"
 
+#include <llvm-c/DebugInfo.h>
+
 Val unset_variable(Kernel *k, LLVMTypeRef type) {
   LLVMBasicBlockRef here = LLVMGetInsertBlock(k->builder);
   LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(k->function);
@@ -67,10 +69,13 @@ void end_if(Kernel *k, Branch branch) {
   continue_in(k, branch.next);
 }
 
-void return_if(Kernel *k, Val condition) {
-  Branch branch = begin_if(k, condition);
+void return_from(Kernel *k, Branch branch) {
   LLVMBuildRetVoid(k->builder);
   continue_in(k, branch.next);
+}
+
+void return_if(Kernel *k, Val condition) {
+  return_from(k, begin_if(k, condition));
 }
 
 Loop begin_loop(Kernel *k, Val first, Val end, Val step) {
@@ -83,11 +88,23 @@ Loop begin_loop(Kernel *k, Val first, Val end, Val step) {
   return loop;
 }
 
+// A loop's metadata starts with itself.
+void forbid_unrolling(Kernel *k, Val back_edge) {
+  LLVMMetadataRef option = metadata_string(k, "llvm.loop.unroll.disable");
+  LLVMMetadataRef items[] = {LLVMTemporaryMDNode(k->context, NULL, 0),
+                             LLVMMDNodeInContext2(k->context, &option, 1)};
+  set_metadata(k, back_edge, "llvm.loop", items, COUNT_OF(items));
+  LLVMMetadataReplaceAllUsesWith(items[0],
+                                 LLVMMDNodeInContext2(k->context, items, COUNT_OF(items)));
+}
+
 void end_loop(Kernel *k, Loop loop) {
   // Tested by what is left, since the next counter may not fit its type.
   Val again = less(k, loop.step, sub(k, loop.end, loop.counter));
   set(k, loop.slot, add(k, loop.counter, loop.step));
-  LLVMBuildCondBr(k->builder, again, loop.body, loop.after);
+  Val branch = LLVMBuildCondBr(k->builder, again, loop.body, loop.after);
+  if (loop.stays_rolled)
+    forbid_unrolling(k, branch);
   continue_in(k, loop.after);
 }
 
@@ -97,8 +114,9 @@ LLVMBasicBlockRef begin_repeat(Kernel *k) {
   return body;
 }
 
-void repeat_if(Kernel *k, LLVMBasicBlockRef body, Val condition) {
+Val repeat_if(Kernel *k, LLVMBasicBlockRef body, Val condition) {
   LLVMBasicBlockRef after = new_block(k);
-  LLVMBuildCondBr(k->builder, condition, body, after);
+  Val back_edge = LLVMBuildCondBr(k->builder, condition, body, after);
   continue_in(k, after);
+  return back_edge;
 }

@@ -35,7 +35,8 @@ void end_elements(Kernel *k, const ElementLoop *loop) {
     return;
   Val next = plus(k, loop->round, 1);
   set(k, loop->slot, next);
-  repeat_if(k, loop->body, less(k, next, int32(k, loop->count / loop->unrolled)));
+  forbid_unrolling(k,
+                   repeat_if(k, loop->body, less(k, next, int32(k, loop->count / loop->unrolled))));
 }
 
 void limit_block(Kernel *k, int *counted, int cost) {

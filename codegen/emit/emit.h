@@ -23,8 +23,10 @@ typedef struct Kernel {
   LLVMBuilderRef builder;
   LLVMTypeRef i1, i8, i16, i32, i64, f16, f32, f64, none;
   Table *constants; // the module's globals, by op
+  const Launch *launch;
   Val function;
   Val thread, lane, workgroup; // their numbers, as i32
+  Val lds;                     // NULL if the launch has none
 } Kernel;
 
 #define KERNEL_INVARIANT(k, condition) INVARIANT((k)->program->function->module->context, condition)
@@ -32,6 +34,8 @@ typedef struct Kernel {
 // Starts the launch's function.
 void kernel_begin(Kernel *k, const Launch *launch);
 Val kernel_size(Kernel *k, int number);
+// A pointer to the launch's tensor map.
+Val kernel_tensor_map(Kernel *k, int number);
 // A pointer to the start of the tensor's buffer.
 Val kernel_buffer(Kernel *k, const Storage *storage);
 void kernel_set_attribute(Kernel *k, const char *name, const char *value);
@@ -83,7 +87,7 @@ typedef enum MathFunction {
   MATH_FAST_EXP2,
   MATH_FAST_LOG2,
   MATH_FAST_RECIPROCAL,
-  MATH_FRACTION,
+  MATH_FRACTION,     // of a number below 2; from 1 on, it may be 0
   MATH_SIN_OF_TURNS, // of at most half a turn
   MATH_COS_OF_TURNS,
 } MathFunction;
@@ -126,12 +130,15 @@ typedef struct Branch {
 Branch begin_if(Kernel *k, Val condition);
 Branch begin_rare_if(Kernel *k, Val condition);
 void end_if(Kernel *k, Branch branch);
+// Ends the branch by leaving the kernel.
+void return_from(Kernel *k, Branch branch);
 void return_if(Kernel *k, Val condition);
 
 // for (counter = first; counter < end; counter += step)
 typedef struct Loop {
   Val counter, slot, end, step;
   LLVMBasicBlockRef body, after;
+  bool stays_rolled; // set it where registers are too few for a driver to unroll the loop
 } Loop;
 
 Loop begin_loop(Kernel *k, Val first, Val end, Val step);
@@ -139,7 +146,8 @@ void end_loop(Kernel *k, Loop loop);
 
 // do ... while (condition), so what the body computes may be used after it.
 LLVMBasicBlockRef begin_repeat(Kernel *k);
-void repeat_if(Kernel *k, LLVMBasicBlockRef body, Val condition);
+Val repeat_if(Kernel *k, LLVMBasicBlockRef body, Val condition); // returns the back edge
+void forbid_unrolling(Kernel *k, Val back_edge);
 
 // Covers `count` elements in rounds. The caller emits the first `unrolled` elements, and reaches
 // its arrays through element_get() and element_put(). Where all fit one round, no loop is emitted.

@@ -16,33 +16,42 @@ static int pointer_count(const Program *program) {
   return (int)(body->arguments.count + body->results.count) + (program->workspace.count > 0);
 }
 
-static LLVMTypeRef kernel_type(Kernel *k) {
+static LLVMTypeRef kernel_type(Kernel *k, const Launch *launch) {
   const Function *function = k->program->function;
   int pointers = pointer_count(k->program), count = pointers + (int)function->sizes.count;
-  LLVMTypeRef *types = NEW(k->arena, LLVMTypeRef, count);
+  LLVMTypeRef *types = NEW(k->arena, LLVMTypeRef, count + launch->map_count);
   for (int n = 0; n < count; n++)
     types[n] = n < pointers ? LLVMPointerTypeInContext(k->context, SPACE_GLOBAL)
                : function->sizes.items[n - pointers].is_stride ? k->i64
                                                                : k->i32;
-  return LLVMFunctionType(k->none, types, count, false);
+  for (int n = 0; n < launch->map_count; n++)
+    types[count + n] = LLVMPointerTypeInContext(k->context, 0);
+  return LLVMFunctionType(k->none, types, count + launch->map_count, false);
 }
 
 void kernel_begin(Kernel *k, const Launch *launch) {
-  k->function = LLVMAddFunction(k->module, launch->name, kernel_type(k));
+  k->launch = launch;
+  k->function = LLVMAddFunction(k->module, launch->name, kernel_type(k, launch));
   k->vendor->begin_kernel(k, launch);
   LLVMPositionBuilderAtEnd(k->builder, LLVMAppendBasicBlockInContext(k->context, k->function, ""));
   k->thread = k->vendor->thread_id(k);
   k->lane = both(k, k->thread, int32(k, k->target->wave_size - 1));
   k->workgroup = k->vendor->workgroup_id(k);
+  k->lds = launch->lds_bytes ? k->vendor->declare_lds(k, launch->lds_bytes) : NULL;
 }
 
 Val kernel_size(Kernel *k, int number) {
   return LLVMGetParam(k->function, pointer_count(k->program) + number);
 }
 
+Val kernel_tensor_map(Kernel *k, int number) {
+  return kernel_size(k, (int)k->program->function->sizes.count + number);
+}
+
 Val kernel_global(Kernel *k, const void *bytes, size_t size) {
   Val contents = LLVMConstStringInContext2(k->context, bytes, size, true);
-  Val global = LLVMAddGlobalInAddressSpace(k->module, LLVMTypeOf(contents), "", SPACE_GLOBAL);
+  Val global =
+      LLVMAddGlobalInAddressSpace(k->module, LLVMTypeOf(contents), "attn.constant", SPACE_GLOBAL);
   LLVMSetInitializer(global, contents);
   LLVMSetGlobalConstant(global, true);
   LLVMSetLinkage(global, LLVMPrivateLinkage);

@@ -29,7 +29,8 @@ void llvm_new_module(Llvm *llvm) {
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(llvm->machine);
   LLVMSetModuleDataLayout(llvm->module, layout);
   LLVMDisposeTargetData(layout);
-  target->vendor->begin_module(llvm);
+  if (target->vendor->begin_module)
+    target->vendor->begin_module(llvm);
 }
 
 void llvm_start(Llvm *llvm) {

@@ -7,6 +7,48 @@
 #include "codegen/emit/llvm.h"
 #include "codegen/schedule/fragments.h"
 
+// Four waves that multiply together and asynchronously, and what it takes to feed them. All tiles
+// are panels, as in schedule/fragments.h, in which chunk c of token t stands in place c ^ t
+// % 8.
+typedef struct GroupHooks {
+  Val (*workgroup_count)(Kernel *k);
+  // Gives up registers, or waits for those that another group has given up.
+  void (*set_registers)(Kernel *k, int count, bool is_more);
+
+  // A signal is 8 bytes of LDS. It fires each time that it has had `arrivals`, and its phases count
+  // from 0. A wait tells only whether the phase is odd, and phase -1 counts as fired.
+  void (*create_signal)(Kernel *k, Val signal, int arrivals);
+  void (*await_signal)(Kernel *k, Val signal, Val phase);
+  // The whole wave arrives, and counts as `arrivals`.
+  void (*arrive)(Kernel *k, Val signal, int arrivals);
+  // Each thread arrives when its start_copy()s have.
+  void (*arrive_after_copies)(Kernel *k, Val signal);
+  // The matrix unit and the copy engine see a thread's other accesses to LDS only after this.
+  void (*show_lds)(Kernel *k);
+  // One thread has the copy engine move `count` boxes of a tensor map that lie side by side. The
+  // signal waits for their bytes, besides its arrivals.
+  void (*copy_boxes)(Kernel *k, Val map, const Val *coordinates, int count, int box_bytes, Val lds,
+                     Val signal);
+
+  // Each starts a product, whose accumulators may be touched only after await_products(). The first
+  // is of the group's rows, in a tile of `own_tokens`, with a tile of `tokens`, over their columns.
+  Val *(*start_scores)(Kernel *k, Element element, Val own, int own_tokens, Val tile, int tokens,
+                       int depth);
+  // Of two panels, over their tokens. The first one's columns become the rows.
+  Val *(*start_transposed)(Kernel *k, Element element, Val first, Val second, int tokens);
+  // Adds that of weights in registers with a tile, over its tokens.
+  void (*start_values)(Kernel *k, Element element, Val *const *weights, Val values, int key_count,
+                       int width, Val *output);
+  // Waits until all but the newest `pending` products are done.
+  void (*await_products)(Kernel *k, int pending);
+  // Replaces f32 values, or vectors of them, so that LLVM moves no work on them across this point.
+  void (*pin)(Kernel *k, Val *values, int count);
+
+  // A turn is passed by one group to the one that takes it.
+  void (*take_turn)(Kernel *k, Val group);
+  void (*pass_turn)(Kernel *k, Val group);
+} GroupHooks;
+
 struct Vendor {
   // Its processors, and NULL past the last.
   const Target *(*target)(size_t index);
@@ -15,11 +57,11 @@ struct Vendor {
 
   // LLVM.
   const char *triple;
-  const char *pipeline;     // of passes, as `opt` spells it
-  void (*initialize)(void); // once in a process
-  void (*begin_module)(Llvm *llvm);
+  const char *pipeline;             // of passes, as `opt` spells it
+  void (*initialize)(void);         // once in a process
+  void (*begin_module)(Llvm *llvm); // may be NULL
 
-  // Entry. The function exists, and this makes it a kernel.
+  // Entry. The function exists, and this makes it a kernel. Tensor maps are its last parameters.
   void (*begin_kernel)(Kernel *k, const Launch *launch);
   Val (*thread_id)(Kernel *k);
   Val (*workgroup_id)(Kernel *k);
@@ -48,13 +90,22 @@ struct Vendor {
   Val (*open_buffer)(Kernel *k, Val base, Val bytes);
   Val (*buffer_load)(Kernel *k, Val buffer, Val offset, int bytes);
   void (*buffer_add)(Kernel *k, Val buffer, Val offset, Val value);
+  // Without them: adds an f32 atomically, or with wave groups a vector of two.
+  void (*add_atomically)(Kernel *k, Val address, Val value);
 
-  // With `copies_to_lds`: lane l copies 16 bytes to `lds + 16 * l`, for one `lds` a wave. They have
-  // arrived once the thread has passed await_copies(), and other threads see them after a barrier.
-  void (*start_copy)(Kernel *k, Val buffer, Val offset, Val lds);
+  // With `copies_to_lds`, each lane copies 16 bytes. From a buffer, lane l's go to `lds + 16 * l`,
+  // for one `lds` a wave. Otherwise they go to its own `lds`, and are zeros unless `is_wanted`.
+  // They have arrived once the thread has passed await_copies(), and other threads see them after a
+  // barrier.
+  void (*start_buffer_copy)(Kernel *k, Val buffer, Val offset, Val lds);
+  void (*start_copy)(Kernel *k, Val address, Val is_wanted, Val lds);
   void (*await_copies)(Kernel *k);
   // 16 bytes of a tile, which no copy in flight writes.
   Val (*read_tile)(Kernel *k, Val address);
+  // NULL, or such a read for a contraction over columns, in which lane l points at row l % size and
+  // at chunk l / size, and gets one word of each chunk. Columns then meet in their natural order,
+  // as they do for a wave group, and so a score has the same bits in every kernel.
+  Val (*read_tile_in_order)(Kernel *k, Val address);
   // With `transposing_read_bytes`: the first tokens of a lane's chunk, in its row of the
   // instruction, from a tile that has a row for each token. Lanes trade what they point at, so the
   // second hook says at which token, and at which row of the instruction, a thread must point.
@@ -62,11 +113,14 @@ struct Vendor {
   void (*aim_transposed_read)(ExprPool *pool, const Fragments *fragments, const Expr *thread,
                               const Expr **token, const Expr **row);
 
-  // Ordering. The second works on the optimised function.
+  const GroupHooks *groups; // with `has_wave_groups`
+
+  // Ordering. The second works on the optimised function, unless the driver compiles.
   void (*keep_order)(Kernel *k);
   void (*order_instructions)(Kernel *k, Val function, int read_lead);
 
-  // Packaging.
+  // Packaging. The plan goes into the module, or else link() adds it.
+  AttnEmit loadable;
   void (*embed_plan)(Kernel *k, const Text *plan);
   // Makes the assembly for ATTN_EMIT_ASM, and otherwise the object. It may make both.
   void (*generate)(Llvm *llvm, AttnEmit emit, Text *assembly, Text *object);

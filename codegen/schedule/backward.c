@@ -2,7 +2,7 @@
 #include "codegen/schedule/backward.h"
 
 // Registers that a lane may keep for its own rows and their gradients, out of 256 or out of 512.
-enum { KEPT_OF_256 = 160, KEPT_OF_512 = 256 };
+enum { KEPT_OF_256 = 160, KEPT_WITHOUT_STAGING = 192, KEPT_OF_512 = 256 };
 
 static int width_of(const Problem *problem, int pair) {
   return pair ? problem->value_dim : problem->head_dim;
@@ -11,20 +11,41 @@ static int width_of(const Problem *problem, int pair) {
 TaskLds task_lds(const Target *target, const Backward *backward, const Task *task) {
   const Fragments *f = &backward->fragments;
   int column_bytes = backward->step * f->element_bytes;
+  bool is_direct = task->steps != STAGED_STEPS;
   TaskLds lds = {0};
   for (int pair = 0; pair < 2; pair++) {
     int width = width_of(backward->problem, pair);
     lds.by_columns[pair] = lds.bytes;
     lds.bytes += task_multiplies(task, pair) * padded_depth(f, width) * column_bytes;
-    lds.by_tokens[pair] = lds.bytes;
-    lds.bytes += task->wants[pair] * padded_rows(f, width) * column_bytes;
+    lds.by_tokens[pair] = is_direct ? lds.by_columns[pair] : lds.bytes;
+    bool has_own_tile = task->wants[pair] && !(is_direct && task_multiplies(task, pair));
+    lds.bytes += has_own_tile * padded_rows(f, width) * column_bytes;
   }
   lds.exchange = lds.bytes;
   lds.statistics = lds.exchange + task->adds_to_dq * backward->rows * column_bytes;
   int waves = BACKWARD_THREADS / target->wave_size;
-  lds.votes = lds.statistics + waves * STATISTIC_COUNT * backward->step * 4;
-  lds.bytes = lds.votes + flushes_subnormals(target, backward->problem->element) * waves * 4;
+  lds.votes = lds.statistics + (is_direct ? 1 : waves) * STATISTIC_COUNT * backward->step * 4;
+  lds.stage_bytes = lds.votes + flushes_subnormals(target, backward->problem->element) * waves * 4;
+  if (f->in_panels)
+    lds.stage_bytes = (lds.stage_bytes + PANEL_ALIGNMENT - 1) / PANEL_ALIGNMENT * PANEL_ALIGNMENT;
+  lds.bytes = lds.stage_bytes * (is_direct ? 2 : 1);
+  for (size_t n = 0; n < COUNT_OF(task->parked); n++) {
+    lds.parked[n] = lds.bytes;
+    lds.bytes += task->parked[n] * f->rows * 4 * BACKWARD_THREADS;
+  }
   return lds;
+}
+
+int query_columns_abreast(const Backward *backward) {
+  int columns = padded_depth(&backward->fragments, backward->fragments.wave_rows);
+  while (columns < backward->problem->head_dim && columns < backward->rows)
+    columns *= 2;
+  return columns;
+}
+
+static int row_words(const Backward *backward, int columns) {
+  const Fragments *f = &backward->fragments;
+  return padded_depth(f, columns) * f->element_bytes / 4 / f->operand_groups;
 }
 
 static int kept_registers(const Backward *backward, const Task *task) {
@@ -32,14 +53,59 @@ static int kept_registers(const Backward *backward, const Task *task) {
   int registers = 0;
   for (int pair = 0; pair < 2; pair++) {
     int width = width_of(backward->problem, pair);
-    registers += task_multiplies(task, pair) * padded_depth(f, width) * f->element_bytes / 4 /
-                 f->operand_groups;
+    registers += task_multiplies(task, pair) * row_words(backward, width) - task->parked[pair];
     registers += task->wants[pair] * padded_rows(f, width) / f->groups;
   }
   return registers * f->rows;
 }
 
-static void add_task(ExprPool *pool, Backward *backward, Task task) {
+// One tile serves both contractions if it can be read transposed, and needs no change on its way.
+// Buffers serve the other loop so well that a target with them keeps to it.
+static bool can_copy_tiles(const Program *program, const Backward *backward, int side) {
+  const Target *target = program->compilation->target;
+  const Problem *problem = backward->problem;
+  const Storage *const tensors[] = {side == ATTENTION_K ? problem->q : problem->k,
+                                    side == ATTENTION_K ? backward->gradient : problem->v};
+  return target->copies_to_lds && target->transposing_read_bytes && !target->has_buffers &&
+         backward->fragments.element_bytes == 2 &&
+         (side == ATTENTION_K || !reach_may_be_dirty(problem)) &&
+         rows_are_chunks(program->exprs, tensors[0]) && rows_are_chunks(program->exprs, tensors[1]);
+}
+
+// Moves own operands to what LDS is left, until the lane keeps few enough registers.
+static void park_operands(const Target *target, const Backward *backward, Task *task) {
+  enum { GRANULE = 2 };
+  // The draws of dropout take about half the registers.
+  int most = backward->problem->op->attr.attention.dropout ? 0 : KEPT_OF_256;
+  int words[] = {row_words(backward, backward->problem->head_dim),
+                 task_multiplies(task, 1) * row_words(backward, backward->problem->value_dim),
+                 task->adds_to_dq * row_words(backward, query_columns_abreast(backward))};
+  int room = (target->lds_bytes - task_lds(target, backward, task).bytes) /
+             (backward->fragments.rows * 4 * BACKWARD_THREADS);
+  for (int n = 2; n >= 0; n--)
+    while (task->parked[n] < words[n] && room >= GRANULE &&
+           kept_registers(backward, task) +
+                   (words[2] - task->parked[2]) * backward->fragments.rows >
+               most) {
+      task->parked[n] += GRANULE;
+      room -= GRANULE;
+    }
+}
+
+static Task new_task(const Program *program, const Backward *backward, Task task) {
+  if (backward->fragments.in_panels) {
+    task.steps = GROUP_STEPS;
+    task.parked[0] = task.parked[2] = row_words(backward, backward->problem->head_dim);
+    task.parked[1] = row_words(backward, backward->problem->value_dim);
+  } else if (can_copy_tiles(program, backward, task.side)) {
+    task.steps = COPIED_STEPS;
+    park_operands(program->compilation->target, backward, &task);
+  }
+  return task;
+}
+
+static void add_task(const Program *program, Backward *backward, Task task) {
+  ExprPool *pool = program->exprs;
   const Problem *problem = backward->problem;
   bool owns_keys = task.side == ATTENTION_K;
   const Expr *const *dims = (owns_keys ? problem->k : problem->q)->type->dims;
@@ -48,7 +114,7 @@ static void add_task(ExprPool *pool, Backward *backward, Task task) {
   task.blocks = (owns_keys ? problem->key_starts : problem->query_starts)
                     ? packed_block_count(pool, problem, dims[AXIS_TOKEN], backward->rows)
                     : expr_ceil_div(pool, dims[AXIS_TOKEN], rows);
-  backward->tasks[backward->task_count++] = task;
+  backward->tasks[backward->task_count++] = new_task(program, backward, task);
 }
 
 // Adding to dQ from the owners of keys saves two products of seven, where registers allow it.
@@ -56,27 +122,38 @@ static void choose_tasks(const Program *program, Backward *backward) {
   const Target *target = program->compilation->target;
   const Problem *problem = backward->problem;
   int widest = problem_widest_dim(problem);
+  bool is_deterministic = program->compilation->options.deterministic ||
+                          problem->op->attr.attention.gradient_options.is_deterministic;
+  // Wave groups keep dK and dV together, and always add to dQ.
+  bool has_groups = problem_fits_wave_groups(program, problem) &&
+                    rows_are_chunks(program->exprs, backward->gradient) && widest <= 128 &&
+                    !is_deterministic;
   const Fragments f =
-      fragments_of(target, target_matrix(target, problem->element, widest > 128 ? 16 : 32), 1);
+      has_groups ? group_fragments(target, problem->element)
+                 : fragments_of(target,
+                                target_matrix(target, problem->element, widest > 128 ? 16 : 32), 1);
   backward->fragments = f;
   backward->rows = BACKWARD_THREADS / target->wave_size * f.wave_rows;
   backward->step = padded_depth(&f, padded_rows(&f, 1));
   if (f.matrix->size == 32 && widest <= 64)
     backward->step *= 2;
-  bool is_deterministic = program->compilation->options.deterministic ||
-                          problem->op->attr.attention.gradient_options.is_deterministic;
+  bool is_roomy = target->max_registers > 256;
   Task keys = {.side = ATTENTION_K,
                .wants = {true, true},
-               .adds_to_dq = !is_deterministic && target->adds_atomically && f.element_bytes == 2};
-  bool is_split =
-      task_lds(target, backward, &keys).bytes > target->lds_bytes ||
-      kept_registers(backward, &keys) > (target->max_registers > 256 ? KEPT_OF_512 : KEPT_OF_256);
+               .adds_to_dq = !is_deterministic && target->adds_atomically && f.element_bytes == 2 &&
+                             (is_roomy || widest <= 128)};
+  Task whole = new_task(program, backward, keys);
+  int most = is_roomy                      ? KEPT_OF_512
+             : whole.steps != STAGED_STEPS ? KEPT_WITHOUT_STAGING
+                                           : KEPT_OF_256;
+  bool is_split = task_lds(target, backward, &whole).bytes > target->lds_bytes ||
+                  kept_registers(backward, &whole) > most;
   keys.wants[1] = !is_split;
-  add_task(program->exprs, backward, keys);
+  add_task(program, backward, keys);
   if (!keys.adds_to_dq)
-    add_task(program->exprs, backward, (Task){.side = ATTENTION_Q, .wants = {true, false}});
+    add_task(program, backward, (Task){.side = ATTENTION_Q, .wants = {true, false}});
   if (is_split)
-    add_task(program->exprs, backward, (Task){.side = ATTENTION_K, .wants = {false, true}});
+    add_task(program, backward, (Task){.side = ATTENTION_K, .wants = {false, true}});
 }
 
 void backward_explain(Text *text, const Backward *backward) {
@@ -114,20 +191,22 @@ static bool place_forward_results(Program *program, Backward *backward, Problem 
   // A peak may be so far from 0 that adding the log of the sum to it would lose that.
   backward->totals = allocate_rows(program, problem, "maxima and sums", ELEMENT_F32, 2);
   // Another instruction may round the scores differently, and huge logits would magnify that.
-  problem->matrix_size = matrix_rows(backward->fragments.matrix);
+  problem->fragments = &backward->fragments;
   return lower_forward(program, problem, backward->output, backward->totals);
 }
 
 static Launch main_launch(const Program *program, const Backward *backward) {
   const Target *target = program->compilation->target;
   ExprPool *pool = program->exprs;
-  Launch launch = {.grid = expr_constant(pool, 0), .kind = KERNEL_DQDKDV, .waves_per_simd = 4};
-  for (const Task *task = backward->tasks; task < backward->tasks + backward->task_count; task++)
+  Launch launch = {.grid = expr_constant(pool, 0), .kind = KERNEL_DQDKDV};
+  for (const Task *task = backward->tasks; task < backward->tasks + backward->task_count; task++) {
     launch.grid = expr_add(pool, launch.grid, expr_mul(pool, task->head_sets, task->blocks));
+    int bytes = task_lds(target, backward, task).bytes;
+    launch.lds_bytes = bytes > launch.lds_bytes ? bytes : launch.lds_bytes;
+  }
   // A second wave would halve the registers, and a spill's reload waits behind the atomics.
-  if (target->max_registers > 256)
-    launch.waves_per_simd = 1;
-  launch.read_lead = usual_read_lead(target, backward->problem);
+  launch.waves_per_simd = target->max_registers > 256 ? 1 : target->simd_registers > 512 ? 4 : 2;
+  launch.read_lead = target->driver_compiles ? 0 : usual_read_lead(target, backward->problem);
   return launch;
 }
 

@@ -10,13 +10,22 @@
 
 enum { BACKWARD_THREADS = 256, MAX_TASKS = 3 };
 
+// How a task's tiles reach the matrix unit. kernels/backward has a file for each.
+typedef enum StepKind {
+  STAGED_STEPS, // through registers, into a copy in LDS for each contraction
+  COPIED_STEPS, // straight into one copy
+  GROUP_STEPS,  // the same, and wave groups multiply straight from there
+} StepKind;
+
 // What some workgroups of DqDkDv do. Each owns a block of one side's tokens, as the lanes' own
 // rows, and goes through the other side's in steps. The two sides are alike but for where the
 // softmax runs.
 typedef struct Task {
-  int side;                       // ATTENTION_K or ATTENTION_Q
-  bool wants[2];                  // dK and dV; or dQ alone
-  bool adds_to_dq;                // owning keys, with atomics
+  int side;        // ATTENTION_K or ATTENTION_Q
+  bool wants[2];   // dK and dV; or dQ alone
+  bool adds_to_dq; // owning keys, with atomics
+  StepKind steps;
+  int parked[3];                  // words of each own row that wait in LDS: the pair, then K for dQ
   const Expr *head_sets, *blocks; // as in Forward
 } Task;
 
@@ -38,9 +47,10 @@ typedef struct Backward {
   const Storage *results[MAX_OP_RESULTS];
 } Backward;
 
-// Byte offsets. A tile that the task does not use takes no room.
+// Byte offsets. A tile that the task does not use takes no room. Unless its steps are staged,
+// there are two stages of everything before `parked`. Wave groups park their own operands as tiles.
 typedef struct TaskLds {
-  int by_columns[2], by_tokens[2], statistics, exchange, votes, bytes;
+  int by_columns[2], by_tokens[2], statistics, exchange, votes, stage_bytes, parked[3], bytes;
 } TaskLds;
 
 enum { STATISTIC_PEAK, STATISTIC_MEAN, STATISTIC_OFFSET, STATISTIC_COUNT };
@@ -50,6 +60,10 @@ static inline bool keeps_sums(const Backward *backward) {
 }
 
 TaskLds task_lds(const Target *target, const Backward *backward, const Task *task);
+
+// How many columns of dQ the waves of a workgroup take side by side. The rest of them take other
+// keys.
+int query_columns_abreast(const Backward *backward);
 
 void backward_explain(Text *text, const Backward *backward);
 

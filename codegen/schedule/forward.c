@@ -1,6 +1,8 @@
 // Chooses the forward kernels of an attention.
 #include "codegen/schedule/forward.h"
 
+#include "codegen/schedule/group_forward.h"
+
 #include <math.h>
 
 enum {
@@ -17,13 +19,22 @@ static int bytes_per_key(const Forward *forward) {
          fragments->element_bytes;
 }
 
-int forward_lds_bytes(const Forward *forward) {
+int forward_tile_bytes(const Forward *forward) {
   return forward->schedule.stages * forward->schedule.tile_keys * bytes_per_key(forward);
+}
+
+static int forward_lds_bytes(const Forward *forward) {
+  const Fragments *f = &forward->fragments;
+  int row_bytes = padded_depth(f, forward->problem->head_dim) * f->element_bytes * f->groups /
+                  f->operand_groups;
+  return forward_tile_bytes(forward) +
+         forward->schedule.parks * forward->schedule.waves * f->wave_rows * row_bytes;
 }
 
 static void use_matrix(const Target *target, Forward *forward) {
   const Problem *problem = forward->problem;
-  int size = problem->matrix_size ? problem->matrix_size : forward->schedule.matrix_size;
+  int size =
+      problem->fragments ? matrix_rows(problem->fragments->matrix) : forward->schedule.matrix_size;
   const Matrix *matrix = target_matrix(target, problem->element, size);
   forward->schedule.matrix_size = matrix_rows(matrix);
   forward->fragments = fragments_of(target, matrix, forward->schedule.stacked);
@@ -40,7 +51,9 @@ static void choose_tile(Forward *forward, int most_keys, int most_bytes) {
 
 // Nothing runs beside an f32 product. Elsewhere, a short lead saves registers where waves are many.
 int usual_read_lead(const Target *target, const Problem *problem) {
-  return problem->element == ELEMENT_F32 ? 0 : target->overlaps_matrix ? 4 : 2;
+  return problem->element == ELEMENT_F32                      ? 0
+         : target->overlaps_matrix || target->driver_compiles ? 4
+                                                              : 2;
 }
 
 // Small tiles keep memory evenly busy to the end, and few threads keep the loads wide.
@@ -49,9 +62,14 @@ static void choose_for_decode(const Target *target, Forward *forward) {
   Schedule *s = &forward->schedule;
   s->matrix_size = 16;
   use_matrix(target, forward);
-  choose_tile(forward, problem->head_dim < 64 ? 64 : 32, TILE_BYTES / 2);
+  // A copy by address has only one tile in flight, so that one is larger.
+  if (target->copies_to_lds && !target->has_buffers)
+    choose_tile(forward, 64, TILE_BYTES);
+  else
+    choose_tile(forward, problem->head_dim < 64 ? 64 : 32, TILE_BYTES / 2);
   s->stages = 2;
   s->waves = 128 / target->wave_size;
+  s->parks = target->driver_compiles && problem->head_dim * forward->fragments.element_bytes > 128;
   // Replicated operands leave few registers to load with, or to read ahead with.
   bool is_tight = forward->fragments.operand_groups == 1 && problem->head_dim > 64;
   s->waves *= is_tight ? 2 : 1;
@@ -87,13 +105,44 @@ static void choose_for_prefill(const Target *target, ExprPool *pool, Forward *fo
   int room = target->unit_lds_bytes / (s->waves_per_simd * SIMDS_PER_UNIT / s->waves);
   // Without a skew to feed, a smaller tile costs little and frees registers.
   if (!target->overlaps_matrix && s->tile_keys > 32 &&
-      (is_tight || 2 * forward_lds_bytes(forward) > room))
+      (is_tight || 2 * forward_tile_bytes(forward) > room))
     s->tile_keys /= 2;
-  if (2 * forward_lds_bytes(forward) <= room)
+  if (2 * forward_tile_bytes(forward) <= room)
     s->stages = 2;
   s->direct = target->copies_to_lds;
   s->skew = target->overlaps_matrix && problem->element != ELEMENT_F32;
   s->read_lead = is_tight && has_addresses ? 0 : usual_read_lead(target, problem);
+}
+
+// Each read of LDS would feed just one narrow instruction, so a wave stacks two where their results
+// fit its registers, and parks Q to make room for them. Two workgroups share a compute unit.
+static void choose_for_narrow_matrix(const Target *target, ExprPool *pool, Forward *forward) {
+  const Problem *problem = forward->problem;
+  Schedule *s = &forward->schedule;
+  int bytes = element_info[problem->element].bytes;
+  int row_bytes = problem_widest_dim(problem) * bytes;
+  // Tiles that pass through registers, and dropout, need the room too.
+  bool is_plain = rows_are_chunks(pool, problem->k) && rows_are_chunks(pool, problem->v) &&
+                  !problem->op->attr.attention.dropout;
+  s->stacked = is_plain && bytes == 2 && row_bytes <= 256 ? 2 : 1;
+  s->parks = row_bytes * s->stacked > 128;
+  use_matrix(target, forward);
+  choose_tile(forward, 64, TILE_BYTES / 2);
+  s->stages = 2;
+  s->direct = 1;
+  s->waves = 4;
+  s->read_lead = 4;
+  s->waves_per_simd = 2;
+}
+
+static void choose_schedule(const Program *program, Forward *forward) {
+  const Target *target = program->compilation->target;
+  if (forward->is_decode)
+    choose_for_decode(target, forward);
+  else if (target_matrix(target, forward->problem->element, 32)->size < 16)
+    choose_for_narrow_matrix(target, program->exprs, forward);
+  else
+    choose_for_prefill(target, program->exprs, forward);
 }
 
 static int fewest_keys(const Forward *forward) {
@@ -112,6 +161,8 @@ static bool shrink(Forward *forward) {
     s->stages--;
   else if (s->skew)
     s->skew = 0;
+  else if (s->parks)
+    s->parks = 0;
   else
     return false;
   return true;
@@ -133,11 +184,32 @@ static bool settle(const Compilation *compilation, Forward *forward) {
   s->direct = s->direct && s->stages == 2 && target->copies_to_lds;
   int needed = (s->waves + SIMDS_PER_UNIT - 1) / SIMDS_PER_UNIT;
   s->waves_per_simd = s->waves_per_simd > needed ? s->waves_per_simd : needed;
+  s->groups = 0;
   forward->rows = s->waves * forward->fragments.wave_rows;
+  forward->output_width = padded_rows(&forward->fragments, forward->problem->value_dim);
   return true;
 }
 
-static void divide_rows(ExprPool *pool, Forward *forward) {
+static bool choose_kernel(const Program *program, Forward *forward) {
+  const Compilation *compilation = program->compilation;
+  Context *context = compilation->module->context;
+  Forward grouped = *forward;
+  if (suits_wave_groups(program, forward)) {
+    choose_for_wave_groups(&grouped);
+    if (!schedule_override(context, compilation->options.schedule, &grouped.schedule))
+      return false;
+  }
+  if (grouped.schedule.groups) {
+    settle_wave_groups(compilation->target, &grouped);
+    *forward = grouped;
+    return true;
+  }
+  choose_schedule(program, forward);
+  return schedule_override(context, compilation->options.schedule, &forward->schedule) &&
+         settle(compilation, forward);
+}
+
+static void pack_heads(ExprPool *pool, Forward *forward) {
   const Problem *problem = forward->problem;
   // Heads with bounds of their own would keep each other from skipping tiles, and dropout's draws
   // are shared only within a head.
@@ -145,6 +217,10 @@ static void divide_rows(ExprPool *pool, Forward *forward) {
                                       !problem->op->attr.attention.dropout);
   forward->packed_heads = packs ? problem->group : expr_constant(pool, 1);
   forward->head_sets = packs ? problem->k->type->dims[1] : problem->heads;
+}
+
+static void divide_rows(ExprPool *pool, Forward *forward) {
+  const Problem *problem = forward->problem;
   const Expr *rows = expr_mul(pool, problem->queries, forward->packed_heads);
   const Expr *block = expr_constant(pool, forward->rows);
   if (problem->query_starts) {
@@ -201,41 +277,40 @@ static bool add_forward(Program *program, Forward start, bool is_decode, const E
   Forward *forward = NEW(program->arena, Forward, 1);
   *forward = start;
   forward->is_decode = is_decode;
-  if (is_decode)
-    choose_for_decode(compilation->target, forward);
-  else
-    choose_for_prefill(compilation->target, pool, forward);
-  if (!schedule_override(compilation->module->context, compilation->options.schedule,
-                         &forward->schedule) ||
-      !settle(compilation, forward))
+  pack_heads(pool, forward);
+  if (!choose_kernel(program, forward))
     return false;
   divide_rows(pool, forward);
   forward->splits = choose_splits(program, forward);
   const Expr *none = expr_constant(pool, 0);
   const Expr *splits = expr_select(pool, use, forward->splits, none);
   const Expr *blocks = expr_mul(pool, forward->head_sets, forward->row_blocks);
-  program_add_launch(program,
-                     (Launch){.op = op,
-                              .grid = expr_mul(pool, blocks, splits),
-                              .threads = forward->schedule.waves * compilation->target->wave_size,
-                              .waves_per_simd = forward->schedule.waves_per_simd,
-                              .read_lead = forward->schedule.read_lead,
-                              .kind = KERNEL_FORWARD,
-                              .forward = forward});
+  Launch launch = {.kind = KERNEL_FORWARD,
+                   .op = op,
+                   .grid = expr_mul(pool, blocks, splits),
+                   .threads = forward->schedule.waves * compilation->target->wave_size,
+                   .lds_bytes = forward_lds_bytes(forward),
+                   .waves_per_simd = forward->schedule.waves_per_simd,
+                   .read_lead = forward->schedule.read_lead,
+                   .forward = forward};
+  if (forward->schedule.groups)
+    describe_group_launch(program, forward, &launch);
+  program_add_launch(program, launch);
   if (expr_equals(forward->splits, 1))
     return true;
-  forward->partial_width = padded_rows(&forward->fragments, problem->value_dim);
+  forward->partial_width = forward->output_width;
   forward->partial_out =
       allocate_partial(program, forward, "split results", splits, forward->partial_width);
   forward->partial_sum = allocate_partial(program, forward, "split maxima and sums", splits, 2);
   const Expr *const *dims = forward->out->type->dims;
   const Expr *waves = expr_scale(pool, expr_mul(pool, expr_mul(pool, dims[0], dims[1]), dims[2]),
                                  (problem->value_dim + MERGE_COLUMNS - 1) / MERGE_COLUMNS);
-  program_add_launch(program, (Launch){.op = op,
-                                       .grid = expr_select(pool, use, waves, none),
-                                       .threads = compilation->target->wave_size,
-                                       .kind = KERNEL_MERGE,
-                                       .forward = forward});
+  program_add_launch(program,
+                     (Launch){.op = op,
+                              .grid = expr_select(pool, expr_offset(pool, splits, -2), waves, none),
+                              .threads = compilation->target->wave_size,
+                              .kind = KERNEL_MERGE,
+                              .forward = forward});
   return true;
 }
 

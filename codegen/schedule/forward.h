@@ -27,13 +27,15 @@ typedef struct Forward {
   const Storage *partial_out; // [B, H, Sq, splits * partial_width], or NULL without a split
   const Storage *partial_sum; // [B, H, Sq, splits * 2]: the largest logit, and the sum under it
   int partial_width;
+  int output_width; // padded, as the accumulators have it
 } Forward;
 
 // Appends the launches that fill `out` and `lse`, which is as store_total() takes it.
 bool lower_forward(Program *program, const Problem *problem, const Storage *out,
                    const Storage *lse);
 int usual_read_lead(const Target *target, const Problem *problem);
-int forward_lds_bytes(const Forward *forward);
+// The stages of K, then those of V, and then a parked Q.
+int forward_tile_bytes(const Forward *forward);
 
 // The merge gives a wave this many columns of a row.
 enum { MERGE_COLUMNS = 16 };

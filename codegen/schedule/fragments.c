@@ -12,18 +12,28 @@ Fragments fragments_of(const Target *target, const Matrix *matrix, int stacked) 
                      .wave_rows = stacked * matrix_rows(matrix)};
 }
 
+Fragments group_fragments(const Target *target, Element element) {
+  Fragments fragments = fragments_of(target, target_matrix(target, element, 0), 1);
+  fragments.chunk = fragments.matrix->run;
+  fragments.in_panels = true;
+  return fragments;
+}
+
 static int round_up(int length, int unit, int other_unit) {
   unit = unit > other_unit ? unit : other_unit;
   return (length + unit - 1) / unit * unit;
 }
 
 int padded_depth(const Fragments *fragments, int length) {
+  if (fragments->in_panels)
+    return padded_rows(fragments, length);
   return round_up(length, fragments->operand_groups * fragments->chunk,
                   fragments->operand_groups * fragments->matrix->depth);
 }
 
 int padded_rows(const Fragments *fragments, int length) {
-  return round_up(length, fragments->groups * fragments->chunk, fragments->matrix->size);
+  return round_up(length, fragments->groups * fragments->chunk,
+                  fragments->in_panels ? PANEL_COLUMNS : fragments->matrix->size);
 }
 
 int result_position(const Fragments *fragments, int n) {

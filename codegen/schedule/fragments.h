@@ -7,6 +7,9 @@
 enum { CHUNK_BYTES = 16 };
 
 enum { MAX_LANE_ROWS = 4 };
+// For a wave group, the hardware itself reads the tiles. They are then rows of panels, each of
+// which has 128 bytes for every token, and results come in the instruction's own order.
+enum { PANEL_COLUMNS = 64, PANEL_PITCH = 128, PANEL_ALIGNMENT = 1024, GROUP_ROWS = 64 };
 
 // A lane works on a few rows of its own: queries, say. Every product has those rows as one operand,
 // so a softmax stays among the few lanes of a row, and a result is the next product's operand as it
@@ -36,10 +39,12 @@ typedef struct Fragments {
   int accumulated;    // elements of a row that a lane has in one C
   int rows;           // of a lane, each `matrix->size` after the last
   int wave_rows;
+  bool in_panels; // of a wave group
 } Fragments;
 
 // `stacked` instructions take each read of a tile, each with other rows.
 Fragments fragments_of(const Target *target, const Matrix *matrix, int stacked);
+Fragments group_fragments(const Target *target, Element element);
 // A length rounded up, to be contracted over and to be a result.
 int padded_depth(const Fragments *fragments, int length);
 int padded_rows(const Fragments *fragments, int length);

@@ -16,7 +16,7 @@ static Kernels list_kernels(const Compilation *compilation) {
     const Program *program = compilation->programs.items[p];
     for (size_t n = 0; n < program->launches.count; n++) {
       const Launch *launch = &program->launches.items[n];
-      if (launch->kind == KERNEL_FORWARD)
+      if (launch_is_forward(launch))
         PUSH(compilation->arena, kernels.forwards, launch->forward);
       kernels.has_split |= launch->kind == KERNEL_MERGE;
       kernels.has_gradient |= launch->op->kind == OP_ATTENTION_GRAD;

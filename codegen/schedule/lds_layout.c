@@ -2,6 +2,14 @@
 
 enum { MAX_LANES = 64 };
 
+LdsLayout panel_layout(int tokens) {
+  return (LdsLayout){.element_bytes = PANEL_PITCH / PANEL_COLUMNS,
+                     .pitch = PANEL_PITCH,
+                     .span = PANEL_PITCH / CHUNK_BYTES,
+                     .masks = {1, 2, 4},
+                     .panel_bytes = tokens * PANEL_PITCH};
+}
+
 int lds_swizzle(const LdsLayout *layout, int row) {
   int mask = 0;
   for (int bit = 0; bit < SWIZZLED_ROW_BITS; bit++)
@@ -55,17 +63,15 @@ static int layout_cost(const LdsLayout *layout, const Pattern *patterns, const L
   return cost;
 }
 
-LdsLayout lds_layout(const Target *target, int columns, int element_bytes, LdsAccess read,
-                     const LdsAccess *write) {
-  const LdsAccess accesses[] = {read, write ? *write : read};
-  int count = write ? 2 : 1;
+LdsLayout lds_layout(const Target *target, int columns, int element_bytes,
+                     const LdsAccess *accesses, int count) {
   LdsLayout best = {.element_bytes = element_bytes, .pitch = columns * element_bytes};
   int aligned = best.pitch & -best.pitch, banks = target->banks->read_bytes;
   // Narrow writes to short rows would all fall in one part of the banks, unless rows can trade
   // places.
   bool rows_trade = aligned == best.pitch && accesses[count - 1].bytes < CHUNK_BYTES;
   best.span = (aligned < banks && !rows_trade ? aligned : banks) / CHUNK_BYTES;
-  Pattern patterns[COUNT_OF(accesses)];
+  Pattern patterns[MAX_LAYOUT_ACCESSES];
   for (int n = 0; n < count; n++)
     trace(target, &best, accesses[n], &patterns[n]);
   // Steepest descent, one mask at a time.

@@ -12,6 +12,7 @@ typedef struct LdsLayout {
   int element_bytes, pitch;
   int span; // chunks; a power of two
   int masks[SWIZZLED_ROW_BITS];
+  int panel_bytes; // 0 unless the tile is cut into panels, which then have the pitch
 } LdsLayout;
 
 // One LDS instruction. The row and column read only the thread's index.
@@ -21,9 +22,13 @@ typedef struct LdsAccess {
   bool is_write;
 } LdsAccess;
 
-// Finds the masks that give these accesses the fewest bank conflicts. The write may be NULL.
-LdsLayout lds_layout(const Target *target, int columns, int element_bytes, LdsAccess read,
-                     const LdsAccess *write);
+enum { MAX_LAYOUT_ACCESSES = 3 };
+
+// Finds the masks that give these accesses the fewest bank conflicts. A write comes last.
+LdsLayout lds_layout(const Target *target, int columns, int element_bytes,
+                     const LdsAccess *accesses, int count);
+// The one that the hardware reads, for a wave group.
+LdsLayout panel_layout(int tokens);
 int lds_swizzle(const LdsLayout *layout, int row);
 
 #endif

@@ -182,12 +182,33 @@ static void write_attention(Text *text, const Op *op) {
   text_format(text, "]}");
 }
 
+static void write_tensor_map(Text *text, const TensorMap *map) {
+  const Storage *storage = map->storage;
+  text_format(text, ",\n       {\"tensor_map\": {");
+  if (storage->home == HOME_WORKSPACE)
+    write_formula(text, "\"workspace\": ", storage->start);
+  else
+    text_format(text, "\"%s\": %d", storage->home == HOME_INPUT ? "input" : "output",
+                storage->position);
+  write_formula(text, ", \"offset\": ", map->offset);
+  text_format(text, ", \"type\": \"%s\"", element_info[storage->type->element].name);
+  write_formulas(text, "shape", map->shape, TENSOR_MAP_RANK);
+  write_formulas(text, "strides", map->strides + 1, TENSOR_MAP_RANK - 1);
+  text_format(text, ", \"box\": [");
+  for (int axis = 0; axis < TENSOR_MAP_RANK; axis++)
+    text_format(text, "%s%d", separator(axis), map->box[axis]);
+  text_format(text, "], \"swizzle\": %d}}",
+              map->box[0] * element_info[storage->type->element].bytes);
+}
+
 static void write_launch(Text *text, const Program *program, const Launch *launch) {
   const Function *function = program->function;
   text_format(text, "\"kernel\": \"%s\"", launch->name);
   write_formula(text, ", \"grid\": [", launch->grid);
-  text_format(text, ", 1, 1], \"block\": [%d, 1, 1], \"dynamic_lds_bytes\": 0,\n     \"args\": [",
-              launch->threads);
+  text_format(text, ", 1, 1], \"block\": [%d, 1, 1], \"dynamic_lds_bytes\": %d,", launch->threads,
+              program->compilation->target->has_dynamic_lds ? launch->lds_bytes : 0);
+  text_format(text, "%s\n     \"args\": [",
+              launch->is_persistent ? " \"workgroups_per_unit\": 1," : "");
   size_t written = 0;
   for (size_t k = 0; k < function->body.arguments.count; k++)
     text_format(text, "%s{\"input\": %zu}", separator(written++), k);
@@ -198,6 +219,8 @@ static void write_launch(Text *text, const Program *program, const Launch *launc
   for (size_t k = 0; k < function->sizes.count; k++)
     text_format(text, ", {\"%s\": \"s%zu\"}", function->sizes.items[k].is_stride ? "i64" : "i32",
                 k);
+  for (int k = 0; k < launch->map_count; k++)
+    write_tensor_map(text, &launch->maps[k]);
   text_format(text, "]}");
 }
 
@@ -221,9 +244,18 @@ static void write_function(Text *text, const Program *program) {
   text_format(text, "]}");
 }
 
+// The lowest that can hold the plan, so that older hosts launch all that they can.
+static int plan_version(const Compilation *compilation) {
+  for (size_t p = 0; p < compilation->programs.count; p++)
+    for (size_t n = 0; n < compilation->programs.items[p]->launches.count; n++)
+      if (compilation->programs.items[p]->launches.items[n].map_count)
+        return ATTN_PLAN_VERSION_WITH_TENSOR_MAPS;
+  return ATTN_PLAN_VERSION;
+}
+
 void plan_write(Text *text, const Compilation *compilation) {
-  text_format(text, "{\"version\": %d, \"target\": \"%s\", \"functions\": [", ATTN_PLAN_VERSION,
-              compilation->id.name);
+  text_format(text, "{\"version\": %d, \"target\": \"%s\", \"functions\": [",
+              plan_version(compilation), compilation->id.name);
   for (size_t k = 0; k < compilation->programs.count; k++) {
     text_format(text, "%s", k ? "," : "");
     write_function(text, compilation->programs.items[k]);

@@ -1,6 +1,7 @@
 #include "codegen/schedule/problem.h"
 
 #include "ir/bounds.h"
+#include "ir/fusable.h"
 
 #include <math.h>
 
@@ -23,27 +24,22 @@ static double weakest_fill(const Problem *problem, ExprPool *pool) {
     if (expr_at_most(pool, expr_offset(pool, problem->visible.begin[n], 1),
                      problem->visible.end[n]))
       return -INFINITY;
-  double fill = -INFINITY;
-  const Block *region = problem->op->region;
-  for (size_t n = 0; n < region->ops.count; n++)
-    if (region->ops.items[n]->kind == OP_MASK)
-      fill = fmax(fill, region->ops.items[n]->attr.mask->fill);
-  return fill;
+  return attention_weakest_fill(problem->op);
 }
 
 bool problem_describe(Program *program, const Op *op, Problem *problem) {
   Module *module = program->function->module;
   const Type *q = op->operands[ATTENTION_Q]->type, *v = op->operands[ATTENTION_V]->type;
-  if (q->element == ELEMENT_F64 || q->dims[3]->max > MAX_HEAD_DIM ||
-      v->dims[3]->max > MAX_HEAD_DIM || q->dims[3]->min < 1 || v->dims[3]->min < 1)
-    return report_error(module->context, op->location,
-                        "a fused attention takes f16, bf16 or f32, and static head dims from 1 to "
-                        "%d; write this one with attn.matmul and attn.softmax",
-                        MAX_HEAD_DIM);
+  // The passes have expanded any forward attention that has such a fault.
+  const char *fault = attention_fusion_fault(program->arena, op);
+  if (fault)
+    return report_error(module->context, op->location, "this attention has no gradient kernel: %s",
+                        fault);
   Attention packing = op->attr.attention;
   const Storage *const *storage = program->storage;
   *problem = (Problem){
       .op = op,
+      .exprs = module->exprs,
       .element = q->element,
       .head_dim = (int)q->dims[3]->number,
       .value_dim = (int)v->dims[3]->number,
@@ -82,4 +78,54 @@ const Expr *packed_block_count(ExprPool *pool, const Problem *problem, const Exp
                                int block_rows) {
   return expr_add(pool, expr_div(pool, rows, expr_constant(pool, block_rows)),
                   expr_offset(pool, problem->batch, 2));
+}
+
+uint32_t row_indices(bool spans_heads) {
+  return 1U << SCORE_QUERY | (spans_heads ? 1U << SCORE_HEAD : 0);
+}
+
+bool keys_may_have_holes(const Problem *problem, const KeySet *set, bool spans_heads) {
+  const Block *region = problem->op->region;
+  for (size_t n = 0; n < region->ops.count; n++) {
+    const Op *op = region->ops.items[n];
+    if (op->kind == OP_MASK && op->operand_count > 0 && op->attr.mask->names)
+      return true;
+  }
+  uint32_t rows = row_indices(spans_heads), heads = rows & 1U << SCORE_HEAD;
+  for (int n = 0; n < set->count; n++) {
+    const Expr *begin = set->begin[n], *end = set->end[n];
+    bool shares_an_end = !(begin->indices & rows) || !(end->indices & rows);
+    if (!shares_an_end &&
+        ((begin->indices | end->indices) & heads ||
+         !expr_ranges_leave_no_gap(problem->exprs, begin, end, problem->indices[SCORE_KEY_COUNT],
+                                   SCORE_QUERY)))
+      return true;
+  }
+  return false;
+}
+
+bool reach_may_be_dirty(const Problem *problem) {
+  return problem->visible.count > 1 || attention_lengths(problem->op, &(SequenceLength){0}, 1) ||
+         keys_may_have_holes(problem, &problem->visible, false) ||
+         attention_hides_outside_bounds(problem->op);
+}
+
+bool bounds_read_tensors(const KeySet *set) {
+  bool reads = false;
+  for (int n = 0; n < set->count; n++)
+    reads |= set->begin[n]->has_load || set->end[n]->has_load;
+  return reads;
+}
+
+bool problem_fits_wave_groups(const Program *program, const Problem *problem) {
+  enum { NARROW_DIM = 32 }; // would leave half of each panel empty
+  return program->compilation->target->has_wave_groups &&
+         element_info[problem->element].bytes == 2 && problem_widest_dim(problem) > NARROW_DIM &&
+         rows_are_chunks(program->exprs, problem->q) &&
+         rows_are_chunks(program->exprs, problem->k) && rows_are_chunks(program->exprs, problem->v);
+}
+
+bool rows_are_chunks(ExprPool *pool, const Storage *storage) {
+  int chunk = CHUNK_BYTES / element_info[storage->type->element].bytes;
+  return storage_run(pool, storage, AXIS_COLUMN, chunk) == chunk;
 }

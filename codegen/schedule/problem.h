@@ -2,15 +2,16 @@
 #ifndef ATTN_CODEGEN_SCHEDULE_PROBLEM_H
 #define ATTN_CODEGEN_SCHEDULE_PROBLEM_H
 
+#include "codegen/schedule/fragments.h"
 #include "codegen/schedule/program.h"
 
 enum { AXIS_BATCH, AXIS_HEAD, AXIS_TOKEN, AXIS_COLUMN, AXIS_COUNT };
-enum { MAX_HEAD_DIM = 256 };
 
 // An attention op's sizes and bounds. Heads that share K and V can be laid side by side in the rows
 // of a matrix tile, so a "row" is a query of one head.
 typedef struct Problem {
   const Op *op;
+  ExprPool *exprs;
   Element element;
   int head_dim, value_dim;
   const Expr *batch, *heads, *group, *queries, *keys;
@@ -18,8 +19,9 @@ typedef struct Problem {
   const Storage *query_starts, *key_starts;
   const Expr *indices[SCORE_INDEX_COUNT];
   KeySet visible, certain;
-  bool is_exact;    // only the masks can hide a key
-  int matrix_size;  // that the forward kernels must use, or 0
+  bool is_exact; // only the masks can hide a key
+  // Those of a gradient, whose own forward kernels must multiply as it does. Otherwise NULL.
+  const Fragments *fragments;
   double weak_fill; // the finite fill nearest 0, or -inf when a row never needs one
 } Problem;
 
@@ -34,7 +36,19 @@ static inline int problem_widest_dim(const Problem *problem) {
   return problem->head_dim > problem->value_dim ? problem->head_dim : problem->value_dim;
 }
 
+// Whether each row of the tensor can be moved 16 aligned bytes at a time.
+bool rows_are_chunks(ExprPool *pool, const Storage *storage);
+bool problem_fits_wave_groups(const Program *program, const Problem *problem);
+
 bool bounds_read(const KeySet *set, int index);
+bool bounds_read_tensors(const KeySet *set);
+// The index variables that differ from one row of a block to another, as bits.
+uint32_t row_indices(bool spans_heads);
+// Whether the cover of a block's rows may hold a key that none of them sees.
+bool keys_may_have_holes(const Problem *problem, const KeySet *set, bool spans_heads);
+// The same for all of a block's ranges together, under any mask.
+bool reach_may_be_dirty(const Problem *problem);
+
 const Expr *packed_block_count(ExprPool *pool, const Problem *problem, const Expr *rows,
                                int block_rows);
 

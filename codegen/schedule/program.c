@@ -142,12 +142,23 @@ static bool lower_op(Program *program, const Op *op) {
   return true;
 }
 
+static bool is_reserved(const Target *target, const char *name) {
+  for (const char *const *word = target->reserved_names; *word; word++)
+    if (strcmp(name, *word) == 0)
+      return true;
+  return !*name || (*name >= '0' && *name <= '9');
+}
+
 // A function's name as a symbol: itself when it is a C identifier.
-static const char *symbol_for(Arena *arena, const char *name) {
+static const char *symbol_for(const Program *program, const char *name) {
   static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
-  Text symbol = {.arena = arena};
-  bool is_reserved = strcmp(name, "_DYNAMIC") == 0 || strcmp(name, "_GLOBAL_OFFSET_TABLE_") == 0;
-  text_format(&symbol, "%s", is_reserved || !*name || (*name >= '0' && *name <= '9') ? "_" : "");
+  Text symbol = {.arena = program->arena};
+  // Even with a _ before it, an empty name may be reserved.
+  const Target *target = program->compilation->target;
+  text_format(&symbol, "%s",
+              !*name && is_reserved(target, "_") ? "__"
+              : is_reserved(target, name)        ? "_"
+                                                 : "");
   for (; *name; name++)
     text_format(&symbol, strchr(letters, *name) ? "%c" : "_%02X", (unsigned char)*name);
   return symbol.data;
@@ -161,7 +172,7 @@ static void **name_owner(Compilation *compilation, const char *name) {
 void program_add_launch(Program *program, Launch launch) {
   if (expr_equals(launch.grid, 0))
     return;
-  const char *symbol = symbol_for(program->arena, program->function->name);
+  const char *symbol = symbol_for(program, program->function->name);
   for (size_t number = program->launches.count; !launch.name; number++) {
     char *name = arena_format(program->arena, number ? "%s_%zu" : "%s", symbol, number);
     void **owner = name_owner(program->compilation, name);

@@ -15,18 +15,32 @@ typedef struct WorkspaceEntry {
 typedef enum KernelKind {
   KERNEL_MAP,
   KERNEL_FORWARD,
+  KERNEL_GROUP_FORWARD,
   KERNEL_MERGE,
   KERNEL_OGRAD_DOT_O,
   KERNEL_DQDKDV,
   KERNEL_CONVERT_DQ,
 } KernelKind;
 
+// How the tensor copy engine sees a tensor. The host encodes it, and it is a kernel's argument.
+enum { TENSOR_MAP_RANK = 4 };
+typedef struct TensorMap {
+  const Storage *storage;
+  const Expr *offset;                   // of its first element, in bytes
+  const Expr *shape[TENSOR_MAP_RANK];   // innermost first
+  const Expr *strides[TENSOR_MAP_RANK]; // in bytes
+  int box[TENSOR_MAP_RANK];             // what one copy moves
+} TensorMap;
+
 typedef struct Launch {
   KernelKind kind;
   const char *name;
   const Op *op;
   const Expr *grid;
-  int threads;
+  int threads, lds_bytes;
+  bool is_persistent; // it loops over its work, so a workgroup for each compute unit is enough
+  int map_count;      // these follow its other arguments
+  const TensorMap *maps;
   int waves_per_simd; // to leave registers for, or 0
   int read_lead;      // see Schedule
   union {
@@ -35,6 +49,10 @@ typedef struct Launch {
     const struct Backward *backward; // of each of its stages
   };
 } Launch;
+
+static inline bool launch_is_forward(const Launch *launch) {
+  return launch->kind == KERNEL_FORWARD || launch->kind == KERNEL_GROUP_FORWARD;
+}
 
 typedef struct Compilation Compilation;
 

@@ -17,6 +17,8 @@ static const struct {
     {"stages", offsetof(Schedule, stages), 1, 2, false},
     {"skew", offsetof(Schedule, skew), 0, 1, false},
     {"direct", offsetof(Schedule, direct), 0, 1, false},
+    {"park", offsetof(Schedule, parks), 0, 1, false},
+    {"groups", offsetof(Schedule, groups), 0, 3, false},
     {"occupancy", offsetof(Schedule, waves_per_simd), 1, 16, false},
     {"lead", offsetof(Schedule, read_lead), 0, 32, false},
 };
@@ -31,7 +33,7 @@ bool schedule_override(Context *context, const char *text, Schedule *schedule) {
       return report_error(
           context, (Location){0},
           "bad schedule '%s': expected NAME=NUMBER, where NAME is matrix, stack, waves, "
-          "tile, step, stages, skew, direct, occupancy or lead",
+          "tile, step, stages, skew, direct, park, groups, occupancy or lead",
           text);
     char *end;
     long value = strtol(text + length + 1, &end, 10);

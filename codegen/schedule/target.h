@@ -39,6 +39,7 @@ typedef struct Target {
   const Vendor *vendor;
   const Matrix *matrices; // widest first; ends with a size of 0
   const Banks *banks;
+  const char *const *reserved_names; // that a kernel may not have; ends with NULL
   int wave_size;
   int compute_units;
   int dies;      // workgroups are dealt to them in turn, and each has a cache of its own
@@ -51,12 +52,15 @@ typedef struct Target {
   bool adds_atomically;       // f32 values in memory, fast enough to sum dQ
   bool copies_to_lds;         // 16 bytes a lane, without passing through registers
   bool overlaps_matrix;       // vector instructions run beside matrix ones
-  bool mends_assembly;        // its code goes through text, which takes much more memory
+  bool has_wave_groups;       // see group_loop.h
+  bool driver_compiles;       // and so chooses the registers, and the order of instructions
+  bool has_dynamic_lds;       // the launch gives its size
+  bool mends_assembly;        // its code goes through text twice, which takes much more memory
   bool converts_bf16;
   bool flushes_f16_subnormals; // its matrix instructions read them as 0
 } Target;
 
-enum { SIMDS_PER_UNIT = 4 };
+enum { SIMDS_PER_UNIT = 4, GROUP_WAVES = 4 };
 
 typedef struct TargetId {
   const Target *target;
@@ -66,7 +70,7 @@ typedef struct TargetId {
 
 // What a compiled kernel takes of a compute unit.
 typedef struct Resources {
-  int vector_registers; // of a lane, accumulation registers included
+  int vector_registers; // of a lane, accumulation registers included; 0 if the driver decides
   int scalar_registers;
   int spilled_registers; // vector ones, to scratch memory
   int lds_bytes;

@@ -1,11 +1,12 @@
 #include "codegen/targets/targets.h"
 
 #include "codegen/targets/amdgpu/amdgpu.h"
+#include "codegen/targets/nvptx/nvptx.h"
 
 #include <pthread.h>
 #include <string.h>
 
-static const Vendor *const vendors[] = {&amdgpu_vendor};
+static const Vendor *const vendors[] = {&amdgpu_vendor, &nvptx_vendor};
 
 const char *default_target_name(void) {
   return "gfx942";
@@ -20,6 +21,11 @@ static const Target *target_at(size_t index) {
 }
 
 const char *attn_target_name(size_t index) {
+  const Target *target = target_at(index);
+  return target && target->vendor->loadable == ATTN_EMIT_HSACO ? target->name : NULL;
+}
+
+const char *attn_any_target_name(size_t index) {
   const Target *target = target_at(index);
   return target ? target->name : NULL;
 }
@@ -41,21 +47,27 @@ static const char *skip_triple(const char *text) {
   return text;
 }
 
-AttnEmit attn_target_emit(const char *target) {
-  return target && strncmp(skip_triple(target), "sm_", 3) == 0 ? ATTN_EMIT_PTX : ATTN_EMIT_HSACO;
+static const Target *find_target(const char *text) {
+  size_t length = strcspn(text, ":");
+  for (size_t k = 0; target_at(k); k++)
+    if (strlen(target_at(k)->name) == length && strncmp(text, target_at(k)->name, length) == 0)
+      return target_at(k);
+  return NULL;
 }
 
 bool target_parse(Context *context, Arena *arena, const char *text, TargetId *id) {
   text = skip_triple(text);
+  const Target *target = find_target(text);
   size_t length = strcspn(text, ":");
-  for (size_t k = 0; target_at(k); k++) {
-    const Target *target = target_at(k);
-    if (strlen(target->name) == length && strncmp(text, target->name, length) == 0) {
-      *id = (TargetId){target, target->name, ""};
-      return target->vendor->parse_features(context, arena, text + length, id);
-    }
-  }
-  return report_unknown(context, arena, text, length);
+  if (!target)
+    return report_unknown(context, arena, text, length);
+  *id = (TargetId){target, target->name, ""};
+  return target->vendor->parse_features(context, arena, text + length, id);
+}
+
+AttnEmit attn_target_emit(const char *target) {
+  const Target *found = target ? find_target(skip_triple(target)) : NULL;
+  return (found ? found : find_target(default_target_name()))->vendor->loadable;
 }
 
 static void initialize_vendors(void) {

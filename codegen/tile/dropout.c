@@ -76,28 +76,49 @@ Val dropout_keeps(Kernel *k, const Problem *problem, const Val *words, Val query
   return negation(k, less(k, LLVMBuildFPToSI(k->builder, most, k->i32, ""), byte));
 }
 
+// The ballots for the queries of a square, chosen among by the bits of each row's query.
+typedef struct Ballots {
+  const Problem *problem;
+  const Indices *rows;
+  int count;
+  const Val *words; // the lane's draw
+} Ballots;
+
+// Sets each row's ballot, of those for the bytes of a draw from `first` to `first + length`.
+static void choose_ballot(Kernel *k, const Ballots *ballots, int first, int length, Val *chosen) {
+  if (length == 1) {
+    Val query = int32(k, first % 8 + first / 8 * 16);
+    Val lanes = lanes_where(k, dropout_keeps(k, ballots->problem, ballots->words, query));
+    for (int r = 0; r < ballots->count; r++)
+      chosen[r] = k->target->wave_size > DROPOUT_SQUARE
+                      ? by_bit(k, ballots->rows[r].of[SCORE_QUERY], 8, half_of(k, lanes, 0),
+                               half_of(k, lanes, 1))
+                      : lanes;
+    return;
+  }
+  Val upper[MAX_LANE_ROWS] = {0};
+  int half = length / 2;
+  choose_ballot(k, ballots, first, half, chosen);
+  choose_ballot(k, ballots, first + half, half, upper);
+  for (int r = 0; r < ballots->count; r++)
+    chosen[r] =
+        by_bit(k, ballots->rows[r].of[SCORE_QUERY], half == 8 ? 16 : half, chosen[r], upper[r]);
+}
+
 // For each of `count` rows whose queries lie in one square, a bit for each of the 32 keys from
-// `first_key` on. Each lane draws for one key and 16 queries.
+// `first_key` on. Each lane draws for one key and 16 queries, so a wave of 32 draws twice.
 static void kept_keys(Kernel *k, const Problem *problem, const Indices *rows, int count,
                       Val first_key, Val *bits) {
   Val square = both(k, from_first_lane(k, rows->of[SCORE_QUERY]), int32(k, -DROPOUT_SQUARE));
   Val key = add(k, first_key, both(k, k->lane, int32(k, DROPOUT_SQUARE - 1)));
-  int halves = k->target->wave_size / DROPOUT_SQUARE;
-  for (int r = 0; r < count; r++)
-    bits[r] = int32(k, 0);
-  for (int half = 0; half < 2; half += halves) {
+  for (int half = 0; half < 2; half += k->target->wave_size / DROPOUT_SQUARE) {
     Val drawn = times(k, plus(k, quotient(k, k->lane, int32(k, DROPOUT_SQUARE)), half), 8);
-    Val *words = dropout_draw(k, problem, rows, either(k, square, drawn), key);
-    for (int byte = 0; byte < 4 * PHILOX_WORDS; byte++) {
-      int query = byte % 8 + byte / 8 * 16;
-      Val lanes = lanes_where(k, dropout_keeps(k, problem, words, int32(k, query)));
-      for (int r = 0; r < count; r++)
-        for (int n = 0; n < halves; n++) {
-          Val own = both(k, rows[r].of[SCORE_QUERY], int32(k, DROPOUT_SQUARE - 1));
-          Val is_own = equal(k, own, int32(k, query + 8 * (half + n)));
-          bits[r] = choose(k, is_own, half_of(k, lanes, n), bits[r]);
-        }
-    }
+    Ballots ballots = {problem, rows, count,
+                       dropout_draw(k, problem, rows, either(k, square, drawn), key)};
+    Val chosen[MAX_LANE_ROWS] = {0};
+    choose_ballot(k, &ballots, 0, 4 * PHILOX_WORDS, chosen);
+    for (int r = 0; r < count; r++)
+      bits[r] = half ? by_bit(k, rows[r].of[SCORE_QUERY], 8, bits[r], chosen[r]) : chosen[r];
   }
 }
 

@@ -79,17 +79,51 @@ void store_run(Kernel *k, const HeadSlice *slice, Val token, const Expr *first, 
   }
 }
 
-void fragment_store(const Tiling *t, const HeadSlice *slice, Val token, const Expr *first,
-                    int width, const Val *elements, Val is_zero) {
-  Kernel *k = t->k;
-  const Fragments *f = &t->outputs;
-  Element element = slice->storage->type->element;
-  for (int n = 0; result_position(f, n) < width; n += f->chunk) {
-    Val *words = pack_words(k, element, elements + n, f->chunk);
-    for (int w = 0; is_zero && w < f->chunk * element_info[element].bytes / 4; w++)
-      words[w] = choose(k, is_zero, int32(k, 0), words[w]);
-    const Expr *column =
-        expr_offset(k->exprs, group_position(k->exprs, f, t->thread), result_position(f, n));
-    store_run(k, slice, token, first, column, width, words, f->chunk);
+// Four adjacent lanes that each hold a word of four chunks trade them, for a whole chunk each, or
+// back.
+static void transpose_words(Kernel *k, Val *words) {
+  for (int bit = 1; bit < CHUNK_WORDS; bit *= 2) {
+    Val is_low = equal(k, both(k, k->lane, int32(k, bit)), int32(k, 0));
+    for (int low = 0; low < CHUNK_WORDS; low++) {
+      if (low & bit)
+        continue;
+      Val traded = from_lane_xor(k, choose(k, is_low, words[low + bit], words[low]), bit);
+      words[low] = choose(k, is_low, words[low], traded);
+      words[low + bit] = choose(k, is_low, traded, words[low + bit]);
+    }
   }
+}
+
+Val *fragment_load_by_columns(const Tiling *t, const HeadSlice *slice, Val token) {
+  Val *words = fragment_load(t, slice, token);
+  int count = operand_words(t, padded_depth(&t->fragments, slice_width(slice)));
+  for (int n = 0; t->k->vendor->read_tile_in_order && n < count; n += CHUNK_WORDS)
+    transpose_words(t->k, words + n);
+  return words;
+}
+
+void fragment_store(const Tiling *t, const HeadSlice *slice, Val token, const Expr *first,
+                    int width, const Val *elements, Val is_zero, Val is_wanted) {
+  Kernel *k = t->k;
+  Fragments f = t->outputs;
+  Element element = slice->storage->type->element;
+  int bytes = element_info[element].bytes;
+  // Stores of one word would each fill half a sector. The accumulators cover whole rounds of
+  // trades.
+  bool trades = f.chunk * bytes == 4 && f.matrix->group_stride == 1 && f.groups == CHUNK_WORDS &&
+                f.element_bytes == 2;
+  f.chunk *= trades ? CHUNK_WORDS : 1;
+  int count = (width + f.chunk * f.groups - 1) / (f.chunk * f.groups) * f.chunk;
+  Val *words = pack_words(k, element, elements, count);
+  for (int w = 0; is_zero && w < count * bytes / 4; w++)
+    words[w] = choose(k, is_zero, int32(k, 0), words[w]);
+  for (int w = 0; trades && w < count * bytes / 4; w += CHUNK_WORDS)
+    transpose_words(k, words + w);
+  Branch wanted = begin_if(k, is_wanted);
+  for (int n = 0; n < count; n += f.chunk) {
+    const Expr *column =
+        expr_offset(k->exprs, group_position(k->exprs, &f, t->thread), result_position(&f, n));
+    store_run(k, slice, token, first, column, width, words + n * bytes / 4, f.chunk);
+  }
+  end_if(k, wanted);
 }

@@ -6,9 +6,12 @@
 
 // As an operand, padded with zeros.
 Val *fragment_load(const Tiling *t, const HeadSlice *slice, Val token);
-// Stores columns `first` to `first + width` from a fragment of `outputs`, or zeros where `is_zero`.
+// The same for a product that contracts over columns.
+Val *fragment_load_by_columns(const Tiling *t, const HeadSlice *slice, Val token);
+// Where `is_wanted`, stores columns `first` to `first + width` from a fragment of `outputs`, or
+// zeros where `is_zero`, which may be NULL. The whole wave takes part.
 void fragment_store(const Tiling *t, const HeadSlice *slice, Val token, const Expr *first,
-                    int width, const Val *elements, Val is_zero);
+                    int width, const Val *elements, Val is_zero, Val is_wanted);
 
 // `count` f32 values as words of that type, to nearest even. 64-bit types take two words each.
 Val *pack_words(Kernel *k, Element element, const Val *values, int count);

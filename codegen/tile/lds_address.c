@@ -41,6 +41,12 @@ Val swizzle_of_row(const Tile *tile, Val row) {
 Val lds_address(const Tile *tile, Val lds, const Expr *row, const Expr *column) {
   Kernel *k = tile->tiling->k;
   const LdsLayout *layout = &tile->layout;
+  if (layout->panel_bytes) {
+    const Expr *width = expr_constant(k->exprs, PANEL_COLUMNS),
+               *panel = expr_div(k->exprs, column, width);
+    lds = byte_address(k, lds, times(k, emit_of_thread(tile->tiling, panel), layout->panel_bytes));
+    column = expr_mod(k->exprs, column, width);
+  }
   int swizzled = (layout->span - 1) * CHUNK_BYTES;
   const Expr *within = expr_scale(k->exprs, column, layout->element_bytes);
   int more_rows = split_constant(k->exprs, &row, (1 << SWIZZLED_ROW_BITS) - 1);

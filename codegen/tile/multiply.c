@@ -8,6 +8,10 @@ static bool read_transposes(const Tile *tile) {
   return tile->contraction == OVER_TOKENS && !tile->is_transposed;
 }
 
+static bool reads_in_order(const Tile *tile) {
+  return tile->contraction == OVER_COLUMNS && tile->tiling->k->vendor->read_tile_in_order;
+}
+
 LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chunk) {
   const Tiling *t = tile->tiling;
   const Fragments *f = &t->fragments;
@@ -17,6 +21,11 @@ LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chu
   const Expr *m = expr_div(pool, t->thread, expr_constant(pool, f->matrix->row_stride));
   if (read_transposes(tile))
     t->k->vendor->aim_transposed_read(pool, f, t->thread, &depth, &m);
+  if (reads_in_order(tile)) {
+    const Expr *group = expr_div(pool, t->thread, expr_constant(pool, f->matrix->size));
+    depth = expr_scale(pool, expr_mod(pool, group, expr_constant(pool, f->groups)), f->chunk);
+    m = t->thread;
+  }
   depth = expr_offset(pool, depth, chunk * f->operand_groups * f->chunk);
   const Fragments *result = tile->contraction == OVER_TOKENS ? &t->outputs : f;
   const Expr *row = expr_offset(pool, operand_row(pool, result, m),
@@ -31,7 +40,9 @@ LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chu
 static void read_chunk(const Tile *tile, Val lds, LdsAccess access, Val *words) {
   Kernel *k = tile->tiling->k;
   if (!read_transposes(tile)) {
-    Val chunk = k->vendor->read_tile(k, lds_address(tile, lds, access.row, access.column));
+    Val address = lds_address(tile, lds, access.row, access.column);
+    Val chunk =
+        (reads_in_order(tile) ? k->vendor->read_tile_in_order : k->vendor->read_tile)(k, address);
     for (int n = 0; n < CHUNK_WORDS; n++)
       words[n] = extract(k, chunk, n);
     return;
@@ -57,14 +68,52 @@ static Val multiply(const Tiling *t, const Val *from_tile, Val *const *rows, int
                                   : t->k->vendor->multiply(t->k, matrix, from_tile, own, sums);
 }
 
-void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, Val *const *operands,
-                   const Val *mask, Val *accumulators) {
+// Word `n` in the order in which the instructions take them, so that a chunk is one's operand.
+static Val *parked_word(const Tiling *t, const OwnOperands *operands, int n) {
+  int lane_rows = t->fragments.matrix->lane_rows, each = operands->parked * lane_rows;
+  int row = n / each * lane_rows + n % lane_rows;
+  return &operands->rows[row][operands->words - operands->parked + n % each / lane_rows];
+}
+
+static Val parked_address(const Tiling *t, const OwnOperands *operands, int n) {
+  return byte_address(t->k, operands->lds, int32(t->k, n / CHUNK_WORDS * t->threads * CHUNK_BYTES));
+}
+
+void operands_park(const Tiling *t, OwnOperands *operands, int parked, Val lds) {
+  Kernel *k = t->k;
+  operands->parked = parked;
+  operands->lds = byte_address(k, lds, times(k, emit_of_thread(t, t->thread), CHUNK_BYTES));
+  for (int n = 0; n < parked * t->fragments.rows; n += CHUNK_WORDS) {
+    Val words[CHUNK_WORDS];
+    for (int w = 0; w < CHUNK_WORDS; w++)
+      words[w] = *parked_word(t, operands, n + w);
+    store(k, gather_vector(k, words, CHUNK_WORDS), parked_address(t, operands, n), CHUNK_BYTES);
+  }
+}
+
+// Reads words `first` to `first + count` of each row again, as far as they are parked.
+static void recall(const Tiling *t, const OwnOperands *operands, int first, int count) {
+  int lane_rows = t->fragments.matrix->lane_rows, each = operands->parked * lane_rows;
+  for (int n = 0; n < operands->parked * t->fragments.rows; n += CHUNK_WORDS) {
+    int word = operands->words - operands->parked + n % each / lane_rows;
+    if (word < first || word >= first + count)
+      continue;
+    Val words = t->k->vendor->read_tile(t->k, parked_address(t, operands, n));
+    for (int w = 0; w < CHUNK_WORDS; w++)
+      *parked_word(t, operands, n + w) = extract(t->k, words, w);
+  }
+}
+
+static void multiply_all(const Tile *tile, Val lds, int first_token, int tokens,
+                         const OwnOperands *own, const Val *mask, Val *accumulators) {
+  Val *const *operands = own->rows;
   const Tiling *t = tile->tiling;
   const Fragments *f = &t->fragments;
   bool over_columns = tile->contraction == OVER_COLUMNS;
   int blocks = (over_columns ? tokens : tile->columns) / f->matrix->size;
   int words = operand_words(t, over_columns ? tile->columns : tokens);
   if (!f->matrix->intrinsic) {
+    recall(t, own, 0, words);
     for (int row = 0; row < f->rows; row++)
       multiply_on_vector_unit(tile, lds, first_token, blocks, words, operands[row], mask,
                               accumulators + row * blocks);
@@ -74,20 +123,45 @@ void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, Val *
   int round = step > CHUNK_WORDS ? step : CHUNK_WORDS;
   KERNEL_INVARIANT(t->k,
                    round <= MAX_OPERAND_WORDS && step * f->matrix->lane_rows <= MAX_OPERAND_WORDS);
+  // A narrow instruction is too short to wait for the one before, so blocks take turns.
+  int reads = 0, lead = t->k->launch->read_lead;
+  int together = f->matrix->size < 16 && f->rows == f->matrix->lane_rows && blocks % 2 == 0 ? 2 : 1;
   for (int first = 0; first < words; first += round)
-    for (int block = 0; block < blocks; block++) {
-      Val read[MAX_OPERAND_WORDS] = {0};
-      for (int n = 0; n < round; n += CHUNK_WORDS)
-        read_chunk(tile, lds, tile_read_access(tile, first_token, block, (first + n) / CHUNK_WORDS),
-                   read + n);
-      for (int n = 0; mask && n < round; n++)
-        read[n] = both(t->k, read[n], mask[first + n]);
+    for (int block = 0; block < blocks; block += together) {
+      // Left alone, the driver hoists so many reads that it has to spill.
+      if (t->k->target->driver_compiles && lead && (reads += together) % lead == 0)
+        keep_order(t->k);
+      if (block == 0)
+        recall(t, own, first, round);
+      Val read[2][MAX_OPERAND_WORDS] = {0};
+      for (int b = 0; b < together; b++) {
+        for (int n = 0; n < round; n += CHUNK_WORDS)
+          read_chunk(tile, lds,
+                     tile_read_access(tile, first_token, block + b, (first + n) / CHUNK_WORDS),
+                     read[b] + n);
+        for (int n = 0; mask && n < round; n++)
+          read[b][n] = both(t->k, read[b][n], mask[first + n]);
+      }
       for (int n = 0; n < round; n += step)
-        for (int row = 0; row < f->rows; row += f->matrix->lane_rows) {
-          Val *sums = &accumulators[row / f->matrix->lane_rows * blocks + block];
-          *sums = multiply(t, read + n, operands + row, first + n, step, *sums);
-        }
+        for (int b = 0; b < together; b++)
+          for (int row = 0; row < f->rows; row += f->matrix->lane_rows) {
+            Val *sums = &accumulators[row / f->matrix->lane_rows * blocks + block + b];
+            *sums = multiply(t, read[b] + n, operands + row, first + n, step, *sums);
+          }
     }
+}
+
+void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, Val *const *operands,
+                   const Val *mask, Val *accumulators) {
+  OwnOperands own = {0};
+  for (int row = 0; row < tile->tiling->fragments.rows; row++)
+    own.rows[row] = operands[row];
+  multiply_all(tile, lds, first_token, tokens, &own, mask, accumulators);
+}
+
+void tile_multiply_own(const Tile *tile, Val lds, int first_token, int tokens,
+                       const OwnOperands *operands, Val *accumulators) {
+  multiply_all(tile, lds, first_token, tokens, operands, NULL, accumulators);
 }
 
 int accumulator_count(const Tiling *t, int length) {

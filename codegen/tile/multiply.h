@@ -18,11 +18,25 @@ Val *operand_of(const Tiling *t, const Val *elements, int length);
 Val *operand_mask(const Tiling *t, const Val *conditions, int length);
 int operand_words(const Tiling *t, int length);
 
+// The lane's rows as the operand of many products. Their last words may be parked in LDS, where
+// each thread has a place of its own, to leave their registers to the sums.
+typedef struct OwnOperands {
+  Val *rows[MAX_LANE_ROWS];
+  int words, parked; // of each row
+  Val lds;
+} OwnOperands;
+
+// `parked` must fill whole chunks, over the rows of one instruction.
+void operands_park(const Tiling *t, OwnOperands *operands, int parked, Val lds);
+
 // Adds the product of `tokens` tokens of the tile with the operand of each of the lane's rows. Over
 // columns that gives a result for each token, and over tokens one for each column. `mask`, if not
 // NULL, is ANDed into the tile.
 void tile_multiply(const Tile *tile, Val lds, int first_token, int tokens, Val *const *operands,
                    const Val *mask, Val *accumulators);
+// The same for a whole operand of the lane's own, whose parked words are read as they are needed.
+void tile_multiply_own(const Tile *tile, Val lds, int first_token, int tokens,
+                       const OwnOperands *operands, Val *accumulators);
 // What that does for one row, where there is no matrix instruction.
 void multiply_on_vector_unit(const Tile *tile, Val lds, int first_token, int blocks, int words,
                              const Val *operand, const Val *mask, Val *accumulators);

@@ -21,9 +21,4 @@ Range extend_cover(Kernel *k, Range cover, Range range);
 // Of the first `lanes` lanes' covers. An empty one comes back as a range from 0 to 0.
 Range cover_of_lanes(Kernel *k, Range own, int lanes);
 
-// The index variables that differ from one row of a block to another, as bits.
-uint32_t row_indices(bool spans_heads);
-// Whether the cover of a block's rows may hold a key that none of them sees.
-bool keys_may_have_holes(const Problem *problem, const KeySet *set, bool spans_heads);
-
 #endif

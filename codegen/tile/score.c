@@ -64,16 +64,17 @@ static Val load_from_run(Kernel *k, const ScoreRow *row, const ScoreStep *step, 
                          int position) {
   const Op *op = step->op;
   const Storage *storage = k->program->storage[op->attr.load.tensor->id];
+  int length = step->run < row->function->key_alignment ? step->run : row->function->key_alignment;
   Indices at = row->at;
-  at.of[SCORE_KEY] = minimum(k, plus(k, first, position - position % step->run),
-                             plus(k, row->values[SCORE_KEY_COUNT], -step->run));
+  at.of[SCORE_KEY] = minimum(k, plus(k, first, position - position % length),
+                             plus(k, row->values[SCORE_KEY_COUNT], -length));
   Val address =
       element_address(k, &at, storage, storage_offset(k->exprs, storage, op->attr.load.indices));
   int bytes = element_info[storage->type->element].bytes;
-  LLVMTypeRef type = LLVMVectorType(LLVMIntTypeInContext(k->context, 8 * bytes), step->run);
-  Val run = load_invariant(k, type, address,
-                           bytes * step->run < CHUNK_BYTES ? bytes * step->run : CHUNK_BYTES);
-  return from_bits(k, storage->type->element, extract(k, run, position % step->run));
+  LLVMTypeRef type = LLVMVectorType(LLVMIntTypeInContext(k->context, 8 * bytes), length);
+  Val run =
+      load_invariant(k, type, address, bytes * length < CHUNK_BYTES ? bytes * length : CHUNK_BYTES);
+  return from_bits(k, storage->type->element, extract(k, run, position % length));
 }
 
 // `first` is NULL, or the start of the run of keys in which this one has that position.

@@ -23,7 +23,7 @@ typedef struct ScoreFunction {
   double unit;
   VECTOR(const ScoreStep *) per_row, per_key;
   int64_t row_cost, key_cost; // of those, in instructions, roughly
-  int key_alignment;          // see score_evaluate_in_run()
+  int key_alignment;          // see score_evaluate_in_run(); it may be lowered
 } ScoreFunction;
 
 typedef enum ScoreMode {

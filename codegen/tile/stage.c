@@ -82,6 +82,7 @@ Tile tile_create(const Tiling *t, HeadSlice slice, Contraction contraction, int 
   const Kernel *k = t->k;
   const Fragments *f = &t->fragments;
   int width = (int)slice.storage->type->dims[AXIS_COLUMN]->number;
+  int chunk = CHUNK_BYTES / f->element_bytes;
   Tile tile = {
       .tiling = t,
       .slice = slice,
@@ -90,11 +91,11 @@ Tile tile_create(const Tiling *t, HeadSlice slice, Contraction contraction, int 
       .columns = contraction == OVER_COLUMNS ? padded_depth(f, width) : padded_rows(f, width),
       .layout.element_bytes = f->element_bytes,
       .run_axis = AXIS_COLUMN,
-      .run_length = f->chunk,
+      .run_length = chunk,
       .runs = 1,
-      .piece = storage_run(k->exprs, slice.storage, AXIS_COLUMN, f->chunk),
+      .piece = storage_run(k->exprs, slice.storage, AXIS_COLUMN, chunk),
   };
-  int token_piece = may_align ? storage_run(k->exprs, slice.storage, AXIS_TOKEN, f->chunk) : 1;
+  int token_piece = may_align ? storage_run(k->exprs, slice.storage, AXIS_TOKEN, chunk) : 1;
   if (token_piece > tile.piece) {
     tile.run_axis = AXIS_TOKEN;
     tile.piece = token_piece;
@@ -103,7 +104,7 @@ Tile tile_create(const Tiling *t, HeadSlice slice, Contraction contraction, int 
   tile.is_transposed =
       contraction == OVER_TOKENS && (tile.run_axis == AXIS_TOKEN || !reads_transpose);
   if (tile.is_transposed != (tile.run_axis == AXIS_TOKEN)) {
-    tile.runs = f->chunk / 2;
+    tile.runs = chunk / 2;
     // Shorter runs, where that gives every wave a share.
     if (subtile_count(&tile) * 2 <= t->threads)
       tile.run_length /= 2;
@@ -111,10 +112,26 @@ Tile tile_create(const Tiling *t, HeadSlice slice, Contraction contraction, int 
   }
   tile.passes = (subtile_count(&tile) + t->threads - 1) / t->threads;
   tile.buffer_stride = buffer_stride(&tile);
-  const LdsAccess write = write_access(&tile, locate_subtile(&tile, 0), 0);
+  if (f->in_panels) {
+    tile.layout = panel_layout(tokens);
+    return tile;
+  }
+  const LdsAccess accesses[MAX_LAYOUT_ACCESSES] = {
+      tile_read_access(&tile, 0, 0, 0), write_access(&tile, locate_subtile(&tile, 0), 0)};
   tile.layout = lds_layout(k->target, tile.is_transposed ? tile.tokens : tile.columns,
-                           f->element_bytes, tile_read_access(&tile, 0, 0, 0), &write);
+                           f->element_bytes, accesses, 2);
   return tile;
+}
+
+void tiles_share_layout(Tile *by_columns, Tile *by_tokens) {
+  Kernel *k = by_columns->tiling->k;
+  KERNEL_INVARIANT(k, !by_tokens->is_transposed && by_tokens->columns == by_columns->columns);
+  const LdsAccess accesses[MAX_LAYOUT_ACCESSES] = {
+      tile_read_access(by_columns, 0, 0, 0), tile_read_access(by_tokens, 0, 0, 0),
+      write_access(by_columns, locate_subtile(by_columns, 0), 0)};
+  by_columns->layout = by_tokens->layout =
+      lds_layout(k->target, by_columns->columns, by_columns->layout.element_bytes, accesses,
+                 COUNT_OF(accesses));
 }
 
 int tile_alignment(const Tile *tile) {
@@ -198,14 +215,18 @@ static void fetch_through_buffer(const Tile *tile, Val *registers, Val first, To
   }
 }
 
-bool tile_can_be_copied(const Tile *tile) {
+bool tile_can_be_copied(const Tile *tile, bool may_start_early) {
   const Tiling *t = tile->tiling;
-  return t->k->target->copies_to_lds && tile->buffer_stride && tile->runs == 1 &&
-         tile->piece == tile->run_length && subtile_count(tile) % t->threads == 0;
+  const Target *target = t->k->target;
+  if (!target->copies_to_lds || tile->runs > 1 || tile->piece < tile->run_length)
+    return false;
+  if (!target->has_buffers)
+    return tile->run_axis == AXIS_COLUMN;
+  return tile->buffer_stride && !may_start_early && subtile_count(tile) % t->threads == 0;
 }
 
 // A wave's chunks land in LDS in the order of its lanes, so the swizzle goes on the source.
-void tile_copy(const Tile *tile, Val lds, Val first_token, TokenRange range) {
+static void copy_through_buffer(const Tile *tile, Val lds, Val first_token, TokenRange range) {
   Kernel *k = tile->tiling->k;
   Val buffer = describe_buffer(tile, first_token, range);
   Val wave_bytes = times(k, from_first_lane(k, k->thread), CHUNK_BYTES);
@@ -222,7 +243,7 @@ void tile_copy(const Tile *tile, Val lds, Val first_token, TokenRange range) {
     if (row_bytes < tile->layout.pitch)
       offset = choose(k, less(k, within, int32(k, row_bytes)), offset, int32(k, OUT_OF_RANGE));
     Val start = plus(k, wave_bytes, pass * tile->tiling->threads * CHUNK_BYTES);
-    k->vendor->start_copy(k, buffer, offset, byte_address(k, lds, start));
+    k->vendor->start_buffer_copy(k, buffer, offset, byte_address(k, lds, start));
   }
 }
 
@@ -279,6 +300,55 @@ static void fetch_by_address(const Tile *tile, Val *registers, Val first, TokenR
     set(k, registers[n], run);
   }
   end_if(k, needed);
+}
+
+// With a constant stride, a later pass is a fixed distance on from the one before. A chunk that is
+// not wanted is not read, so its address may be anything.
+static Val chunk_address(const Tile *tile, int pass, Val previous, Val first, TokenRange range) {
+  Kernel *k = tile->tiling->k;
+  const Expr *stride = storage_stride(k->exprs, tile->slice.storage, AXIS_TOKEN);
+  Subtile at = locate_subtile(tile, pass);
+  if (expr_equals(stride, 0))
+    return piece_address(tile, at, first, range);
+  int per_token = tile->columns / tile->run_length;
+  if (pass == 0 || tile->tiling->threads % per_token)
+    return slice_address(k, &tile->slice, add(k, first, emit_of_thread(tile->tiling, at.token)),
+                         at.column);
+  int64_t tokens = tile->tiling->threads / per_token;
+  return byte_address(
+      k, previous, emit_size(k, expr_scale(k->exprs, stride, tokens * tile->layout.element_bytes)));
+}
+
+static void copy_by_address(const Tile *tile, Val lds, Val first, TokenRange range) {
+  const Tiling *t = tile->tiling;
+  Kernel *k = t->k;
+  Branch needed = begin_if(k, less(k, first, range.end));
+  // All addresses come first, so that their own loads are in flight together.
+  Val *addresses = NEW(k->arena, Val, tile->passes);
+  for (int pass = 0; pass < tile->passes; pass++)
+    addresses[pass] = chunk_address(tile, pass, pass ? addresses[pass - 1] : NULL, first, range);
+  // Counted from the thread's first token, each pass compares with a constant.
+  const Expr *own = locate_subtile(tile, 0).token;
+  Val start = add(k, first, emit_of_thread(t, own));
+  for (int pass = 0; pass < tile->passes; pass++) {
+    Subtile at = locate_subtile(tile, pass);
+    Val token = emit_of_thread(t, expr_sub(k->exprs, at.token, own));
+    Val is_wanted = both(k, has_column(tile, at.column), less(k, token, sub(k, range.end, start)));
+    if (range.tiles_may_start_early)
+      is_wanted = both(k, is_wanted, negation(k, less(k, token, sub(k, range.begin, start))));
+    Branch exists = begin_if(k, has_subtile(tile, at));
+    k->vendor->start_copy(k, addresses[pass], is_wanted,
+                          lds_address(tile, lds, at.token, at.column));
+    end_if(k, exists);
+  }
+  end_if(k, needed);
+}
+
+void tile_copy(const Tile *tile, Val lds, Val first_token, TokenRange range) {
+  if (tile->tiling->k->target->has_buffers)
+    copy_through_buffer(tile, lds, first_token, range);
+  else
+    copy_by_address(tile, lds, first_token, range);
 }
 
 void tile_fetch(const Tile *tile, Val *registers, Val first_token, TokenRange range) {

@@ -24,6 +24,8 @@ typedef struct Tile {
 // With `may_align`, runs may lie along the tokens, and tiles must start at tile_alignment().
 Tile tile_create(const Tiling *t, HeadSlice slice, Contraction contraction, int tokens,
                  bool may_align);
+// Lets two tiles of one tensor, whose runs are whole chunks, be one copy in LDS.
+void tiles_share_layout(Tile *by_columns, Tile *by_tokens);
 int tile_alignment(const Tile *tile);
 int tile_bytes(const Tile *tile);
 
@@ -39,12 +41,14 @@ void tile_fetch(const Tile *tile, Val *registers, Val first_token, TokenRange ra
 void tile_commit(const Tile *tile, const Val *registers, Val lds);
 // In place of those three, a load straight into LDS. It is complete after await_copies() and a
 // barrier(), and until then the workgroup reads only other parts of LDS.
-bool tile_can_be_copied(const Tile *tile);
+bool tile_can_be_copied(const Tile *tile, bool may_start_early);
 void tile_copy(const Tile *tile, Val lds, Val first_token, TokenRange range);
 
 // A tile whose tokens are the lanes' own rows, for a product that contracts over them. A wave
 // writes its rows modulo `tokens`, as operands of 16-bit elements that are not replicated.
 Tile transposer_create(const Tiling *t, int tokens, int columns);
+// How the results of that product lie along the rows that were written.
+const Fragments *transposer_results(const Tiling *t);
 void transposer_write(const Tile *tile, Val lds, Val *const *operands);
 
 // A descriptor of the tile's tokens that are in range, for a tile with a `buffer_stride`.

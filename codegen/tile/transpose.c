@@ -1,15 +1,25 @@
 // A tile that lanes fill with their own rows, so that a product can contract over the lanes.
 #include "codegen/tile/tile.h"
 
+// A chunk would have to be gathered from the operand of a lane with several rows. So that one
+// writes a word at a time, in the order in which the product will give its results.
+static const Fragments *written_layout(const Tiling *t) {
+  return t->fragments.matrix->lane_rows > 1 ? &t->outputs : &t->fragments;
+}
+
+const Fragments *transposer_results(const Tiling *t) {
+  return t->fragments.matrix->lane_rows > 1 ? &t->fragments : &t->outputs;
+}
+
 // Where element n of the fragment of that row goes.
 static LdsAccess write_access(const Tile *tile, int row, int n) {
   const Tiling *t = tile->tiling;
-  const Fragments *f = &t->fragments;
+  const Fragments *f = written_layout(t);
   ExprPool *pool = t->k->exprs;
   const Expr *token = expr_mod(pool, lane_row(t, row), expr_constant(pool, tile->tokens));
   const Expr *column = expr_offset(pool, group_position(pool, f, t->thread), result_position(f, n));
   return tile->is_transposed ? (LdsAccess){column, token, f->element_bytes, true}
-                             : (LdsAccess){token, column, CHUNK_BYTES, true};
+                             : (LdsAccess){token, column, f->chunk * f->element_bytes, true};
 }
 
 Tile transposer_create(const Tiling *t, int tokens, int columns) {
@@ -19,22 +29,26 @@ Tile transposer_create(const Tiling *t, int tokens, int columns) {
                .tokens = tokens,
                .columns = columns,
                .is_transposed = !target->transposing_read_bytes};
-  const LdsAccess write = write_access(&tile, 0, 0);
-  tile.layout =
-      lds_layout(target, tile.is_transposed ? tokens : columns, t->fragments.element_bytes,
-                 tile_read_access(&tile, 0, 0, 0), tile.is_transposed ? NULL : &write);
+  if (t->fragments.in_panels) {
+    tile.layout = panel_layout(tokens);
+    return tile;
+  }
+  const LdsAccess accesses[MAX_LAYOUT_ACCESSES] = {tile_read_access(&tile, 0, 0, 0),
+                                                   write_access(&tile, 0, 0)};
+  tile.layout = lds_layout(target, tile.is_transposed ? tokens : columns,
+                           t->fragments.element_bytes, accesses, tile.is_transposed ? 1 : 2);
   return tile;
 }
 
 static void write_row(const Tile *tile, Val lds, int row, const Val *words) {
   Kernel *k = tile->tiling->k;
-  const Fragments *f = &tile->tiling->fragments;
+  const Fragments *f = written_layout(tile->tiling);
   for (int n = 0; n < tile->columns / f->groups; n += tile->is_transposed ? 1 : f->chunk) {
     LdsAccess access = write_access(tile, row, n);
     Val value =
         tile->is_transposed
             ? resize(k, LLVMBuildLShr(k->builder, words[n / 2], int32(k, n % 2 * 16), ""), k->i16)
-            : gather_vector(k, words + n / 2, CHUNK_WORDS);
+            : gather_vector(k, words + n / 2, access.bytes / 4);
     store(k, value, lds_address(tile, lds, access.row, access.column), access.bytes);
   }
 }

@@ -52,6 +52,19 @@ def wrapping_causal(values):
     return Score(text, logits, {"n": ("i32", values)})
 
 
+# Both bounds creep, yet rows 5 to 30 see nothing, and so keys 5 to 9 lie between what others see.
+PINCHED = Score(
+    """%first = attn.min %i, 10
+      %late = attn.sub %i, 20
+      %end = attn.max %late, 5
+      %begun = attn.ge %j, %first
+      %below = attn.lt %j, %end
+      %shown = attn.and %begun, %below
+      %logit = attn.select %shown, %score, -inf""",
+    lambda s, b, h, i, j: np.where(
+        (j >= np.minimum(i, 10)) & (j < np.maximum(i - 20, 5)), s, -np.inf
+    ),
+)
 EDGES = (0, 1, 15, 16, 17, 63, 64, 65, 127, 128, 129, 199, 200)
 ENDS = (I32_MIN, I32_MIN + 1, I32_MIN + 49, -1, 201, 249, I32_MAX - 30, I32_MAX - 1, I32_MAX)
 WIDE_ENDS = (-(2**63), -(2**32) + 70, 2**31, 2**32 + 70, 2**63 - 1, 70)
@@ -67,6 +80,7 @@ check(
         decode.but(batch=22, score=per_batch(EDGES + ENDS)),
         decode.but(batch=6, score=per_batch(WIDE_ENDS, "i64")),
         prefill.but(lengths=EDGES[::2] + ENDS[::2], mask="b:30,0"),
+        prefill.but(queries=48, keys=40, score=PINCHED),
         prefill.but(batch=11, score=wrapping_causal((*ENDS, -40, 100))),
     ]
     + [

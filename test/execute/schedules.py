@@ -19,6 +19,8 @@ SCHEDULES = [
     "occupancy=1,tile=128,step=64,skew=1",
     "waves=8,stages=1,direct=1",
     "stack=2,waves=2",
+    "park=1",
+    "park=1,stack=2,tile=32",
     "stack=2,matrix=16,stages=2,skew=1",
 ]
 check(*((f"--schedule={schedule}", [[prefill, decode]]) for schedule in SCHEDULES))

@@ -23,7 +23,9 @@ if given := os.environ.get("ATTN_TEST_TARGETS"):
 elif GPU:
     # A GPU may run several. As for attn-run, the main one is that which is named after it.
     own = Device.from_address(GPU.value).target.decode().split(":")[0]
-    TARGETS = [t for t in listed("target_name") if call("device_runs", c.c_bool, GPU, t.encode())]
+    TARGETS = [
+        t for t in listed("any_target_name") if call("device_runs", c.c_bool, GPU, t.encode())
+    ]
     assert TARGETS, f"attn-opt has no target for {own}"
     TARGETS.sort(key=lambda target: not target.startswith(own))
     MAIN_TARGET = TARGETS[0]

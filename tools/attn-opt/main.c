@@ -277,8 +277,8 @@ static void print_help(void) {
   printf("\nPasses (all run, unless some are named):\n");
   print_passes();
   printf("\nTargets:\n ");
-  for (size_t k = 0; attn_target_name(k); k++)
-    printf(" %s", attn_target_name(k));
+  for (size_t k = 0; attn_any_target_name(k); k++)
+    printf(" %s", attn_any_target_name(k));
   printf("\n  gfx1250 is experimental.\n");
 }
 

@@ -20,7 +20,7 @@ static const Driver drivers[] = {{"hip", attn_hip_open_device, ATTN_EMIT_HSACO},
 // The compiler's target that the GPU runs, or NULL. Of several, the one named after it is fastest.
 static const char *known_target(const AttnDevice *gpu) {
   const char *best = NULL, *name;
-  for (size_t i = 0; (name = attn_target_name(i)); i++)
+  for (size_t i = 0; (name = attn_any_target_name(i)); i++)
     if (attn_device_runs(gpu, name) && (!best || after_prefix(name, gpu->target)))
       best = name;
   return best;

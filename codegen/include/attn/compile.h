@@ -52,6 +52,8 @@ ATTN_API const void *attn_compile_to_memory(AttnModule *module, const AttnCompil
                                             AttnEmit emit, size_t *size);
 
 // The processors that `target` may name, and NULL past the last.
+ATTN_API const char *attn_any_target_name(size_t index);
+// The first of those, which take ATTN_EMIT_HSACO.
 ATTN_API const char *attn_target_name(size_t index);
 // What a device of that target loads: ATTN_EMIT_HSACO or ATTN_EMIT_PTX. NULL is the default target.
 ATTN_API AttnEmit attn_target_emit(const char *target);

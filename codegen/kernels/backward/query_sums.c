@@ -40,14 +40,12 @@ static HeadSlice turned_keys(const TokenBlock *block, Val first, int count) {
 }
 
 // Waves share out the columns, and when those run short, the keys.
-QuerySums query_sums_create(const TokenBlock *block, Val lds) {
+QuerySums query_sums_create(const TokenBlock *block, Val lds, Val parking) {
   const Tiling *t = block->tiling;
   Kernel *k = t->k;
   ExprPool *pool = k->exprs;
   const Backward *backward = block->backward;
-  int width = backward->problem->head_dim, side_by_side = t->fragments.wave_rows;
-  while (side_by_side < width && side_by_side < backward->rows)
-    side_by_side *= 2;
+  int width = backward->problem->head_dim, side_by_side = query_columns_abreast(backward);
   QuerySums sums = {.block = block,
                     .tile = transposer_create(t, side_by_side, backward->step),
                     .set_count = (width + side_by_side - 1) / side_by_side};
@@ -62,7 +60,7 @@ QuerySums query_sums_create(const TokenBlock *block, Val lds) {
     const Expr *first = expr_mod(pool, lane_row(t, row), expr_constant(pool, side_by_side));
     for (int n = 0; n < sums.set_count; n++) {
       const Expr *column = sums.sets[n].columns[row] = expr_offset(pool, first, n * side_by_side);
-      Val *words = sums.sets[n].keys[row] = fragment_load(
+      Val *words = sums.sets[n].keys.rows[row] = fragment_load(
           t, &keys, emit_of_thread(t, expr_min(pool, column, expr_constant(pool, width - 1))));
       for (int w = 0; w < operand_words(t, side_by_side); w++)
         words[w] = clear_non_finite(k, backward->problem->element, words[w]);
@@ -71,48 +69,100 @@ QuerySums query_sums_create(const TokenBlock *block, Val lds) {
     for (int w = 0; w < operand_words(t, backward->step); w++)
       zeros[row][w] = int32(k, 0);
   }
+  sums.sets->keys.words = operand_words(t, side_by_side);
+  operands_park(t, &sums.sets->keys, block->task->parked[2], parking);
   transposer_write(&sums.tile, sums.lds, zeros);
   return sums;
 }
 
-Val *query_sums_multiply(const QuerySums *sums) {
+void query_sums_write(const QuerySums *sums, Val stage, Val *const *score_gradients) {
+  transposer_write(&sums->tile, byte_address(sums->block->tiling->k, sums->lds, stage),
+                   score_gradients);
+}
+
+Val *query_sums_multiply(const QuerySums *sums, Val stage) {
   const Tiling *t = sums->block->tiling;
   int step = sums->tile.columns;
   Val *products = zero_accumulators(t, sums->set_count * step);
   for (int n = 0; n < sums->set_count; n++)
-    tile_multiply(&sums->tile, sums->lds, 0, sums->tile.tokens, sums->sets[n].keys, NULL,
-                  products + n * accumulator_count(t, step));
+    tile_multiply_own(&sums->tile, byte_address(t->k, sums->lds, stage), 0, sums->tile.tokens,
+                      &sums->sets[n].keys, products + n * accumulator_count(t, step));
   return products;
 }
 
-// The buffer's range check drops the queries past the end.
-void query_sums_add(const QuerySums *sums, const Val *products, Val head, Val query, Val scale) {
+// Where a step's rows of dQ are. A buffer's range check drops the queries past the end.
+typedef struct QueryRows {
+  Val memory; // a buffer, or else an address
+  Val count;  // of those that exist; NULL for a buffer, or where all do
+} QueryRows;
+
+static QueryRows open_rows(const QuerySums *sums, Val head, Val query) {
   const TokenBlock *block = sums->block;
-  const Tiling *t = block->tiling;
+  Kernel *k = block->tiling->k;
+  const Tile rows = {.tiling = block->tiling,
+                     .slice = side_slice(block, ATTENTION_Q, block->backward->query_sums, head),
+                     .tokens = sums->tile.columns,
+                     .buffer_stride =
+                         expr_constant(k->exprs, 4 * block->backward->problem->head_dim)};
+  Val start = block->starts[ATTENTION_Q], count = block->counts[ATTENTION_Q],
+      token = add(k, start, query);
+  if (k->target->has_buffers)
+    return (QueryRows){describe_buffer(&rows, token, (TokenRange){.end = add(k, start, count)}),
+                       NULL};
+  return (QueryRows){slice_address(k, &rows.slice, token, expr_constant(k->exprs, 0)),
+                     sub(k, count, query)};
+}
+
+static void add_column(const QuerySums *sums, QueryRows rows, const Expr *column,
+                       const Val *elements, Val scale) {
+  const Tiling *t = sums->block->tiling;
   Kernel *k = t->k;
-  int step = sums->tile.columns, width = block->backward->problem->head_dim;
-  const Tile in_memory = {.tiling = t,
-                          .slice =
-                              side_slice(block, ATTENTION_Q, block->backward->query_sums, head),
-                          .tokens = step,
-                          .buffer_stride = expr_constant(k->exprs, 4 * width)};
-  Val start = block->starts[ATTENTION_Q];
-  Val buffer = describe_buffer(&in_memory, add(k, start, query),
-                               (TokenRange){.end = add(k, start, block->counts[ATTENTION_Q])});
-  Val first = emit_of_thread(t, group_position(k->exprs, &t->outputs, t->thread));
-  for (int n = 0; n < sums->set_count * t->fragments.rows; n++) {
-    int set = n / t->fragments.rows, row = n % t->fragments.rows;
-    const Expr *column = sums->sets[set].columns[row];
-    Val offset = times(k, add(k, times(k, first, width), emit_of_thread(t, column)), 4);
-    if (column->max >= width)
-      offset =
-          choose(k, less(k, emit_of_thread(t, column), int32(k, width)), offset, int32(k, 1 << 30));
-    const Val *elements =
-        accumulated_elements(t, products + set * accumulator_count(t, step), step, row);
-    for (int e = 0; e < step / t->fragments.groups; e++) {
-      Val term = mul(k, elements[e], scale);
-      k->vendor->buffer_add(k, buffer, plus(k, offset, result_position(&t->outputs, e) * 4 * width),
-                            term);
+  int width = sums->block->backward->problem->head_dim;
+  Val first = emit_of_thread(t, group_position(k->exprs, transposer_results(t), t->thread));
+  Val offset = times(k, add(k, times(k, first, width), emit_of_thread(t, column)), 4);
+  Val has_column = column->max < width ? LLVMConstAllOnes(k->i1)
+                                       : less(k, emit_of_thread(t, column), int32(k, width));
+  for (int e = 0; e < sums->tile.columns / t->fragments.groups; e++) {
+    Val term = mul(k, elements[e], scale);
+    int position = result_position(transposer_results(t), e);
+    if (k->target->has_buffers) {
+      k->vendor->buffer_add(
+          k, rows.memory,
+          plus(k, choose(k, has_column, offset, int32(k, 1 << 30)), position * 4 * width), term);
+      continue;
     }
+    Val address =
+        byte_address(k, byte_address(k, rows.memory, offset), int32(k, position * 4 * width));
+    Val has_query = rows.count ? less(k, int32(k, position), sub(k, rows.count, first))
+                               : LLVMConstAllOnes(k->i1);
+    Branch inside = begin_if(k, both(k, has_column, has_query));
+    k->vendor->add_atomically(k, address, term);
+    end_if(k, inside);
   }
+}
+
+static void add_columns(const QuerySums *sums, QueryRows rows, const Val *products, Val scale) {
+  const Tiling *t = sums->block->tiling;
+  int step = sums->tile.columns;
+  for (int set = 0; set < sums->set_count; set++)
+    for (int row = 0; row < t->fragments.rows; row++)
+      add_column(sums, rows, sums->sets[set].columns[row],
+                 accumulated_elements(t, products + set * accumulator_count(t, step), step, row),
+                 scale);
+}
+
+void query_sums_add(const QuerySums *sums, const Val *products, Val head, Val query, Val scale) {
+  Kernel *k = sums->block->tiling->k;
+  QueryRows rows = open_rows(sums, head, query);
+  if (!rows.count) {
+    add_columns(sums, rows, products, scale);
+    return;
+  }
+  Val is_ragged = less(k, rows.count, int32(k, sums->tile.columns));
+  Branch ragged = begin_rare_if(k, is_ragged);
+  add_columns(sums, rows, products, scale);
+  end_if(k, ragged);
+  Branch whole = begin_if(k, negation(k, is_ragged));
+  add_columns(sums, (QueryRows){rows.memory, NULL}, products, scale);
+  end_if(k, whole);
 }

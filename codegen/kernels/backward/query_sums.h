@@ -4,12 +4,13 @@
 #define ATTN_CODEGEN_KERNELS_BACKWARD_QUERY_SUMS_H
 
 #include "codegen/kernels/backward/token_block.h"
+#include "codegen/tile/fragment.h"
 #include "codegen/tile/multiply.h"
 
 // Some columns of dQ, one for each of the lane's rows.
 typedef struct ColumnSet {
   const Expr *columns[MAX_LANE_ROWS];
-  Val *keys[MAX_LANE_ROWS]; // that column of K, as an operand
+  OwnOperands keys; // those columns of K
 } ColumnSet;
 
 typedef struct QuerySums {
@@ -20,10 +21,11 @@ typedef struct QuerySums {
   ColumnSet *sets;
 } QuerySums;
 
-// Loads K, and writes zeros for a step before the first.
-QuerySums query_sums_create(const TokenBlock *block, Val lds);
-// Returns the accumulators of each set in turn.
-Val *query_sums_multiply(const QuerySums *sums);
+// Loads K, and writes zeros at `lds` for a step before the first.
+QuerySums query_sums_create(const TokenBlock *block, Val lds, Val parking);
+// Both work `stage` bytes on from `lds`. The second returns the accumulators of each set in turn.
+void query_sums_write(const QuerySums *sums, Val stage, Val *const *score_gradients);
+Val *query_sums_multiply(const QuerySums *sums, Val stage);
 // Adds them, times `scale`, to the queries of that head from `query` on.
 void query_sums_add(const QuerySums *sums, const Val *products, Val head, Val query, Val scale);
 

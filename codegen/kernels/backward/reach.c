@@ -6,23 +6,8 @@
 
 #include <math.h>
 
-// Whether a bound never falls from one query to the next, and is the same for all heads.
 static bool rises(const Expr *bound) {
-  if (expr_reads(bound, SCORE_HEAD))
-    return false;
-  if (!expr_reads(bound, SCORE_QUERY) || bound->kind == EXPR_INDEX)
-    return true;
-  if (bound->kind == EXPR_DIV)
-    return !bound->operands[1]->indices && rises(bound->operands[0]);
-  bool is_sum = bound->kind == EXPR_SUM && !bound->may_overflow;
-  bool is_choice = bound->kind == EXPR_SELECT && !expr_reads(bound->operands[0], SCORE_QUERY);
-  if (!is_sum && !is_choice && bound->kind != EXPR_MIN && bound->kind != EXPR_MAX)
-    return false;
-  for (int n = 0; n < bound->operand_count; n++)
-    if (!rises(bound->operands[n]) ||
-        (is_sum && bound->factors[n] < 0 && expr_reads(bound->operands[n], SCORE_QUERY)))
-      return false;
-  return true;
+  return !expr_reads(bound, SCORE_HEAD) && expr_never_falls(bound, SCORE_QUERY);
 }
 
 // The first query whose rising bound is above `key`, or their count. Each round tries a wave's

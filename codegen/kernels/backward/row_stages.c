@@ -57,7 +57,8 @@ static void store_floats(const RowPass *pass, const Storage *storage, const Val 
   Kernel *k = pass->tiling.k;
   HeadSlice slice = {storage, pass->at};
   fragment_store(&pass->tiling, &slice, pass->at.of[AXIS_TOKEN], expr_constant(k->exprs, 0),
-                 (int)storage->type->dims[AXIS_COLUMN]->number, floats, NULL);
+                 (int)storage->type->dims[AXIS_COLUMN]->number, floats, NULL,
+                 LLVMConstAllOnes(k->i1));
 }
 
 // DqDkDv writes the bias's gradient only where a query sees a key.

@@ -29,8 +29,10 @@ void score_gradient_create(ScoreGradient *gradient, const TokenBlock *block, Val
                               .per_lane = backward->step / t->fragments.groups,
                               .logit = score_function(k, op, op->region->results.items[0], mode),
                               .masks = mask_functions(k, op)};
-  gradient->statistics =
-      byte_address(k, lds, times(k, wave_number(k), STATISTIC_COUNT * backward->step * 4));
+  gradient->statistics = lds;
+  if (block->task->steps == STAGED_STEPS)
+    gradient->statistics =
+        byte_address(k, lds, times(k, wave_number(k), STATISTIC_COUNT * backward->step * 4));
   gradient->dropout_factor = dropout_factor(k, backward->problem);
   gradient->knows_full_queries = find_full_queries(block, &gradient->full_queries);
   gradient->was_edge = variable(k, LLVMConstNull(k->i1));
@@ -49,20 +51,23 @@ void score_gradient_create(ScoreGradient *gradient, const TokenBlock *block, Val
   }
 }
 
-static Val lane_in_step(const ScoreGradient *gradient) {
+// The query of a step whose statistics the thread moves.
+static Val thread_in_step(const ScoreGradient *gradient) {
   Kernel *k = kernel_of(gradient);
-  return both(k, k->lane, int32(k, gradient->block->backward->step - 1));
+  return both(k, k->thread, int32(k, gradient->block->backward->step - 1));
 }
 
-static Val statistic_address(const ScoreGradient *gradient, int which, Val position, int more) {
+static Val statistic_address(const ScoreGradient *gradient, Step step, int which, Val position,
+                             int more) {
   Kernel *k = kernel_of(gradient);
-  return byte_address(k, byte_address(k, gradient->statistics, times(k, position, 4)),
+  Val lds = step.stage ? byte_address(k, gradient->statistics, step.stage) : gradient->statistics;
+  return byte_address(k, byte_address(k, lds, times(k, position, 4)),
                       int32(k, 4 * (which * gradient->block->backward->step + more)));
 }
 
 Statistics step_fetch_statistics(const ScoreGradient *gradient, Step step) {
   Indices row = query_row(gradient->block, step.head,
-                          add(kernel_of(gradient), step.first, lane_in_step(gradient)));
+                          add(kernel_of(gradient), step.first, thread_in_step(gradient)));
   return statistics_load(gradient->block, &row);
 }
 
@@ -70,26 +75,33 @@ static int statistic_count(const ScoreGradient *gradient) {
   return keeps_sums(gradient->block->backward) ? STATISTIC_COUNT : STATISTIC_OFFSET;
 }
 
-void step_commit_statistics(const ScoreGradient *gradient, Statistics fetched) {
-  Statistics settled = statistics_settle(gradient->block, fetched);
+void step_commit_statistics(const ScoreGradient *gradient, Step step, Statistics fetched) {
+  Kernel *k = kernel_of(gradient);
+  const TokenBlock *block = gradient->block;
+  Val writes = block->task->steps == STAGED_STEPS
+                   ? LLVMConstAllOnes(k->i1)
+                   : less(k, k->thread, int32(k, block->backward->step));
+  Branch writer = begin_if(k, writes);
+  Statistics settled = statistics_settle(block, fetched);
   for (int n = 0; n < statistic_count(gradient); n++)
-    store(kernel_of(gradient), settled.of[n],
-          statistic_address(gradient, n, lane_in_step(gradient), 0), 4);
+    store(k, settled.of[n], statistic_address(gradient, step, n, thread_in_step(gradient), 0), 4);
+  end_if(k, writer);
 }
 
 // For each element of the row's fragment.
-static Statistics *step_statistics(const ScoreGradient *gradient, int row) {
+static Statistics *step_statistics(const ScoreGradient *gradient, Step step, int row) {
   const Tiling *t = gradient->block->tiling;
   Kernel *k = t->k;
+  int run = t->fragments.chunk < CHUNK_WORDS ? t->fragments.chunk : CHUNK_WORDS;
   Statistics *all = NEW(k->arena, Statistics, gradient->per_lane);
   for (int n = 0; n < gradient->per_lane; n++)
     all[n] = gradient->own[row];
   for (int which = 0; owns_keys(gradient->block) && which < statistic_count(gradient); which++)
-    for (int n = 0; n < gradient->per_lane; n += CHUNK_WORDS) {
-      Val address =
-          statistic_address(gradient, which, fragment_start(t), result_position(&t->fragments, n));
-      Val chunk = load(k, LLVMVectorType(k->f32, CHUNK_WORDS), address, CHUNK_BYTES);
-      for (int w = 0; w < CHUNK_WORDS; w++)
+    for (int n = 0; n < gradient->per_lane; n += run) {
+      Val address = statistic_address(gradient, step, which, fragment_start(t),
+                                      result_position(&t->fragments, n));
+      Val chunk = load(k, LLVMVectorType(k->f32, run), address, 4 * run);
+      for (int w = 0; w < run; w++)
         all[n + w].of[which] = extract(k, chunk, w);
     }
   return all;
@@ -152,12 +164,12 @@ static Val is_at_edge(const ScoreGradient *gradient, Step step) {
     return either(k, less(k, step.first, gradient->full_queries.begin),
                   less(k, gradient->full_queries.end, plus(k, step.first, backward->step)));
   Val is_full = LLVMConstAllOnes(k->i1);
-  if (owns_keys(block)) {
+  for (int n = 0; owns_keys(block) && n < backward->step; n += k->target->wave_size) {
     int keys = backward->fragments.wave_rows;
-    Val query = add(k, step.first, lane_in_step(gradient));
+    Val query = add(k, plus(k, step.first, n), both(k, k->lane, int32(k, backward->step - 1)));
     Indices row = query_row(block, step.head, query);
-    is_full = holds_keys(k, &row, certain, both(k, block->rows[0], int32(k, -keys)), keys);
-    is_full = both(k, is_full, less(k, query, block->counts[ATTENTION_Q]));
+    Val sees_all = holds_keys(k, &row, certain, both(k, block->rows[0], int32(k, -keys)), keys);
+    is_full = both(k, both(k, sees_all, less(k, query, block->counts[ATTENTION_Q])), is_full);
   }
   for (int r = 0; !owns_keys(block) && r < backward->fragments.rows; r++) {
     Indices row = query_row(block, step.head, block->rows[r]);
@@ -206,7 +218,8 @@ void step_begin(const ScoreGradient *gradient, Step step) {
   Branch edge = begin_rare_if(k, either(k, is_edge, get(k, gradient->was_edge)));
   set(k, gradient->was_edge, is_edge);
   for (int row = 0; row < t->fragments.rows; row++) {
-    const Val *visible = visible_elements(gradient, step, row, step_statistics(gradient, row));
+    const Val *visible =
+        visible_elements(gradient, step, row, step_statistics(gradient, step, row));
     set_all(k, gradient->visible[row], operand_mask(t, visible, backward->step),
             operand_words(t, backward->step));
   }
@@ -324,7 +337,7 @@ static void differentiate_row(const ScoreGradient *gradient, Step step, int row,
   const Value *bias = op->attr.attention.bias && owns_keys(gradient->block) && own->of_weights
                           ? op->operands[op->attr.attention.bias]
                           : NULL;
-  const Statistics *statistics = step_statistics(gradient, row);
+  const Statistics *statistics = step_statistics(gradient, step, row);
   Val *of_bias = NEW(k->arena, Val, gradient->per_lane), zero = float32(k, 0);
   bool may_be_dirty = attention_hides_outside_bounds(op);
   Logits logits = evaluate_logits(gradient, step, row, own->scores,

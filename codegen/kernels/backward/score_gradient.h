@@ -25,12 +25,13 @@ typedef struct ScoreGradient {
 // The other side's tokens from `first` on, in one head of the queries.
 typedef struct Step {
   Val head, first;
+  Val stage; // bytes from the first stage in LDS to its own, or NULL where there is only one
 } Step;
 
 void score_gradient_create(ScoreGradient *gradient, const TokenBlock *block, Val lds);
-// Each wave keeps its own copy of the statistics of a step's queries.
+// The statistics of a step's queries go through LDS. With staged steps, each wave has its own copy.
 Statistics step_fetch_statistics(const ScoreGradient *gradient, Step step);
-void step_commit_statistics(const ScoreGradient *gradient, Statistics fetched);
+void step_commit_statistics(const ScoreGradient *gradient, Step step, Statistics fetched);
 
 // Works out which of the step's elements are visible. It branches, so that the rest need not.
 void step_begin(const ScoreGradient *gradient, Step step);

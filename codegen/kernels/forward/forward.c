@@ -7,10 +7,10 @@
 
 #include <math.h>
 
-static Val in_any_wave(const Tiling *t, Val lds, Val condition) {
-  cast_vote(t, lds, condition);
+static Val in_any_wave(const Tiling *t, Val condition) {
+  cast_vote(t, t->k->lds, condition);
   barrier(t->k); // all have voted
-  Val holds = any_vote(t, lds);
+  Val holds = any_vote(t, t->k->lds);
   barrier(t->k); // all have counted, so tiles may take that LDS again
   return holds;
 }
@@ -28,10 +28,10 @@ static Val has_nan(const Softmax *softmax) {
 
 // A weight of 0 does not stop a NaN in V. Clearing V wherever the logits say so would slow every
 // step, so only a workgroup that has met a NaN goes over its keys again in that way.
-static void redo_dirty_rows(const KeyPass *pass, const Softmax *softmax, Val lds) {
+static void redo_dirty_rows(const KeyPass *pass, const Softmax *softmax) {
   const Tiling *t = softmax->tiling;
-  Branch any = begin_rare_if(t->k, in_any_wave(t, lds, has_nan(softmax)));
-  Softmax clean = loop_over_keys(pass, lds);
+  Branch any = begin_rare_if(t->k, in_any_wave(t, has_nan(softmax)));
+  Softmax clean = loop_over_keys(pass);
   softmax_assign(softmax, &clean);
   end_if(t->k, any);
 }
@@ -55,39 +55,46 @@ static Val is_filled_row(const KeyPass *pass, const Softmax *softmax, int row) {
 
 // A filled row still has the graph's own value. Its workgroup goes over the keys a second time,
 // with the region as it is written, and keeps only such rows.
-static void redo_filled_rows(KeyPass pass, const Val *is_filled, Val lds) {
+static void redo_filled_rows(KeyPass pass, const Val *is_filled) {
   const Tiling *t = pass.block->tiling;
   Kernel *k = t->k;
   Val has_one = is_filled[0];
   for (int row = 1; row < t->fragments.rows; row++)
     has_one = either(k, has_one, is_filled[row]);
-  Branch any = begin_rare_if(k, in_any_wave(t, lds, has_one));
+  Branch any = begin_rare_if(k, in_any_wave(t, has_one));
   pass.mode = SCORE_AS_WRITTEN;
   pass.visible = pass.certain =
       attention_visible(k->program->function->module, pass.block->forward->problem->op, true);
-  Softmax softmax = loop_over_keys(&pass, lds);
+  Softmax softmax = loop_over_keys(&pass);
   for (int row = 0; row < t->fragments.rows; row++)
     store_row(pass.block, &softmax, row, is_filled[row]);
   end_if(k, any);
+}
+
+// Found again from numbers that have been through a shuffle, the rows hold no registers meanwhile.
+static RowBlock locate_rows_again(Tiling *t, const Launch *launch) {
+  t->at.of[INDEX_THREAD] = from_lane_xor(t->k, t->k->thread, 0);
+  return locate_rows(t, launch, from_first_lane(t->k, t->k->workgroup));
 }
 
 void emit_forward(Kernel *k, const Launch *launch) {
   const Forward *forward = launch->forward;
   const Problem *problem = forward->problem;
   Tiling tiling = tiling_create(k, forward->fragments, launch->threads);
-  RowBlock block = locate_rows(&tiling, forward);
+  RowBlock block = locate_rows(&tiling, launch, k->workgroup);
   if (block.is_outside) {
     Branch outside = begin_if(k, block.is_outside);
     store_empty_rows(&block);
     end_if(k, outside);
     return_if(k, block.is_outside);
   }
-  Val lds = k->vendor->declare_lds(k, forward_lds_bytes(forward));
   KeyPass pass = {&block, SCORE_VISIBLE, problem->visible, problem->certain, false};
-  Softmax softmax = loop_over_keys(&pass, lds);
+  Softmax softmax = loop_over_keys(&pass);
   pass.has_dirty_values = attention_hides_outside_bounds(problem->op);
   if (pass.has_dirty_values)
-    redo_dirty_rows(&pass, &softmax, lds);
+    redo_dirty_rows(&pass, &softmax);
+  if (k->target->driver_compiles)
+    block = locate_rows_again(&tiling, launch);
   bool has_fills = isfinite(problem->weak_fill);
   Val is_filled[MAX_LANE_ROWS] = {0};
   for (int row = 0; row < tiling.fragments.rows; row++) {
@@ -95,5 +102,5 @@ void emit_forward(Kernel *k, const Launch *launch) {
     store_row(&block, &softmax, row, negation(k, is_filled[row]));
   }
   if (has_fills)
-    redo_filled_rows(pass, is_filled, lds);
+    redo_filled_rows(pass, is_filled);
 }

@@ -29,9 +29,8 @@ typedef struct KeyLoop {
   const RowBlock *block;
   const Schedule *schedule;
   Tile keys, values;
-  Val lds;
   Weights weights;
-  Val *queries[MAX_LANE_ROWS];
+  OwnOperands queries;
   // Of the range that it is going over:
   Val start; // its first tile's first key
   TokenRange tokens;
@@ -47,14 +46,14 @@ static Val key_stage(const KeyLoop *loop, Val tile) {
   Kernel *k = loop->k;
   int bytes = tile_bytes(&loop->keys);
   Val stage = both(k, tile, int32(k, loop->schedule->stages - 1));
-  return byte_address(k, loop->lds, times(k, stage, bytes));
+  return byte_address(k, k->lds, times(k, stage, bytes));
 }
 
 static Val value_stage(const KeyLoop *loop, Val tile) {
   Kernel *k = loop->k;
   int stages = loop->schedule->stages;
   Val offset = times(k, both(k, tile, int32(k, stages - 1)), tile_bytes(&loop->values));
-  return byte_address(k, loop->lds, plus(k, offset, stages * tile_bytes(&loop->keys)));
+  return byte_address(k, k->lds, plus(k, offset, stages * tile_bytes(&loop->keys)));
 }
 
 static int keys_ahead(const KeyLoop *loop) {
@@ -110,7 +109,7 @@ static void end_tile(const KeyLoop *loop, Val tile, bool has_advanced) {
 
 static Val *multiply_keys(const KeyLoop *loop, Val lds, int first) {
   Val *scores = zero_accumulators(loop->block->tiling, loop->schedule->step_keys);
-  tile_multiply(&loop->keys, lds, first, loop->schedule->step_keys, loop->queries, NULL, scores);
+  tile_multiply_own(&loop->keys, lds, first, loop->schedule->step_keys, &loop->queries, scores);
   return scores;
 }
 
@@ -120,17 +119,20 @@ static void multiply_values(const KeyLoop *loop, Val tile, int first) {
   int count = accumulator_count(softmax->tiling, softmax->width);
   Val *weights[MAX_LANE_ROWS];
   weights_take(&loop->weights, plus(k, tile_key(loop, tile), first), weights);
+  weights_pack(&loop->weights, weights);
   Val *output = get_all(k, softmax->output, count);
   tile_multiply(&loop->values, value_stage(loop, tile), first, loop->schedule->step_keys, weights,
                 weights_seen_keys(&loop->weights), output);
   set_all(k, softmax->output, output, count);
 }
 
-static void use_tile(const KeyLoop *loop, Val tile) {
+// `is_own` says whether the wave's rows see the tile. With a skew it must be true.
+static void use_tile(const KeyLoop *loop, Val tile, Val is_own) {
   Kernel *k = loop->k;
   const Schedule *schedule = loop->schedule;
   if (schedule->stages == 2 && !schedule->skew)
     advance_tiles(loop, tile);
+  Branch own = begin_if(k, is_own);
   for (int first = 0; first < schedule->tile_keys; first += schedule->step_keys) {
     Val step_key = plus(k, tile_key(loop, tile), first + keys_ahead(loop));
     Val *scores = multiply_keys(loop, key_stage(loop, tile), first);
@@ -142,6 +144,7 @@ static void use_tile(const KeyLoop *loop, Val tile) {
     if (schedule->skew)
       weights_prepare(&loop->weights, scores, step_key);
   }
+  end_if(k, own);
   end_tile(loop, tile, schedule->stages == 2);
 }
 
@@ -193,8 +196,8 @@ static Range enter_range(KeyLoop *loop, Range keys) {
   bool is_aligned =
       alignment == 1 || (visible->count == 1 && visible->begin[0]->multiple_of % alignment == 0);
   const Schedule *schedule = loop->schedule;
-  loop->copies_tiles = schedule->direct && is_aligned && tile_can_be_copied(&loop->keys) &&
-                       tile_can_be_copied(&loop->values);
+  loop->copies_tiles = schedule->direct && tile_can_be_copied(&loop->keys, !is_aligned) &&
+                       tile_can_be_copied(&loop->values, !is_aligned);
   loop->start = is_aligned ? keys.begin : both(k, keys.begin, int32(k, -alignment));
   loop->tokens.begin = add(k, loop->block->first_key, keys.begin);
   loop->tokens.end = add(k, loop->block->first_key, keys.end);
@@ -217,6 +220,17 @@ static void loop_over_range(KeyLoop *loop, Range keys) {
   first = choose(k, has_work, first, none);
   Val end = choose(k, has_work, tiles_up_to(loop, own.end), none);
 
+  // A driver would keep addresses for each of three loops, and run short of registers.
+  if (k->target->driver_compiles && !loop->schedule->skew) {
+    Val next = variable(k, int32(k, -1)), count = tiles_up_to(loop, keys.end);
+    LLVMBasicBlockRef each_tile = begin_repeat(k);
+    Val tile = get(k, next);
+    use_tile(loop, tile, both(k, negation(k, less(k, tile, first)), less(k, tile, end)));
+    set(k, next, plus(k, tile, 1));
+    forbid_unrolling(k, repeat_if(k, each_tile, less(k, get(k, next), count)));
+    return;
+  }
+
   Loop before = begin_loop(k, int32(k, -1), first, one);
   if (loop->schedule->skew) {
     Branch is_last = begin_if(k, both(k, has_work, equal(k, plus(k, before.counter, 1), first)));
@@ -227,7 +241,7 @@ static void loop_over_range(KeyLoop *loop, Range keys) {
   end_loop(k, before);
 
   Loop during = begin_loop(k, first, end, one);
-  use_tile(loop, during.counter);
+  use_tile(loop, during.counter, LLVMConstAllOnes(k->i1));
   end_loop(k, during);
 
   Loop after = begin_loop(k, end, tiles_up_to(loop, keys.end), one);
@@ -235,24 +249,38 @@ static void loop_over_range(KeyLoop *loop, Range keys) {
   end_loop(k, after);
 }
 
-Softmax loop_over_keys(const KeyPass *pass, Val lds) {
+static void load_queries(KeyLoop *loop) {
+  Kernel *k = loop->k;
+  const RowBlock *block = loop->block;
+  const Tiling *t = block->tiling;
+  for (int row = 0; row < t->fragments.rows; row++) {
+    HeadSlice queries = row_slice(block, block->forward->problem->q, row);
+    loop->queries.rows[row] = fragment_load_by_columns(t, &queries, block->rows[row].token);
+  }
+  loop->queries.words = operand_words(t, loop->keys.columns);
+  operands_park(t, &loop->queries, loop->schedule->parks * loop->queries.words,
+                byte_address(k, k->lds, int32(k, forward_tile_bytes(block->forward))));
+}
+
+Softmax loop_over_keys(const KeyPass *pass) {
   const RowBlock *block = pass->block;
   const Tiling *t = block->tiling;
   Kernel *k = t->k;
   const Problem *problem = block->forward->problem;
   const Schedule *schedule = &block->forward->schedule;
   bool may_align = !problem->key_starts;
-  KeyLoop loop = {.k = k, .block = block, .schedule = schedule, .lds = lds};
+  KeyLoop loop = {.k = k, .block = block, .schedule = schedule};
   loop.keys = tile_create(t, block_key_slice(block, problem->k), OVER_COLUMNS, schedule->tile_keys,
                           may_align);
   loop.values = tile_create(t, block_key_slice(block, problem->v), OVER_TOKENS, schedule->tile_keys,
                             may_align);
-  weights_create(&loop.weights, pass, schedule->step_keys, loop.values.columns);
+  // Parked before the output takes its registers, Q is never held beside it.
+  if (schedule->parks)
+    load_queries(&loop);
+  weights_create(&loop.weights, pass);
   RangeLoop ranges = begin_block_ranges(block, &pass->visible);
-  for (int row = 0; row < t->fragments.rows; row++) {
-    HeadSlice queries = row_slice(block, problem->q, row);
-    loop.queries[row] = fragment_load(t, &queries, block->rows[row].token);
-  }
+  if (!schedule->parks)
+    load_queries(&loop);
   weights_begin_rows(&loop.weights);
   loop_over_range(&loop, each_block_range(k, &ranges));
   end_block_ranges(k, &ranges);

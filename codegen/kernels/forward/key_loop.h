@@ -5,6 +5,6 @@
 #include "codegen/kernels/forward/weights.h"
 
 // Every wave of the workgroup takes part. LDS is free again afterwards.
-Softmax loop_over_keys(const KeyPass *pass, Val lds);
+Softmax loop_over_keys(const KeyPass *pass);
 
 #endif

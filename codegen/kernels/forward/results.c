@@ -7,36 +7,38 @@
 #include <math.h>
 
 // The merge divides by the sum. A split that weighs nothing writes only that.
-static void store_split(const RowBlock *block, int row, RowTotal total, const Val *elements) {
+static void store_split(const RowBlock *block, int row, RowTotal total, const Val *elements,
+                        Val is_wanted) {
   const Tiling *t = block->tiling;
   Kernel *k = t->k;
   const Forward *forward = block->forward;
   Val token = block->rows[row].token;
   HeadSlice out = row_slice(block, forward->partial_out, row);
   const Expr *split = bind_index(k, &out.at, INDEX_FIRST, forward->splits, block->split);
-  Branch weighs = begin_if(k, negation(k, equal(k, total.sum, float32(k, 0))));
+  Val weighs = negation(k, equal(k, total.sum, float32(k, 0)));
   bool has_sink = forward->problem->op->region->results.count > 1;
   fragment_store(t, &out, token, expr_scale(k->exprs, split, forward->partial_width),
-                 forward->partial_width, elements, has_sink ? total.is_empty : NULL);
-  end_if(k, weighs);
-  Branch writer = begin_if(k, is_first_of_row(t));
+                 forward->partial_width, elements, has_sink ? total.is_empty : NULL,
+                 both(k, is_wanted, weighs));
+  Branch writer = begin_if(k, both(k, is_wanted, is_first_of_row(t)));
   const HeadSlice sums = {forward->partial_sum, out.at};
   store_run(k, &sums, token, expr_scale(k->exprs, split, 2), expr_constant(k->exprs, 0), 2,
             pack_words(k, ELEMENT_F32, VALS(total.peak, total.sum)), 2);
   end_if(k, writer);
 }
 
-static void store_whole(const RowBlock *block, int row, RowTotal total, const Val *elements) {
+static void store_whole(const RowBlock *block, int row, RowTotal total, const Val *elements,
+                        Val is_wanted) {
   const Tiling *t = block->tiling;
   Kernel *k = t->k;
   const Forward *forward = block->forward;
   Val token = block->rows[row].token;
   HeadSlice out = row_slice(block, forward->out, row);
   fragment_store(t, &out, token, expr_constant(k->exprs, 0), forward->problem->value_dim, elements,
-                 total.is_empty);
+                 total.is_empty, is_wanted);
   if (!forward->lse)
     return;
-  Branch writer = begin_if(k, is_first_of_row(t));
+  Branch writer = begin_if(k, both(k, is_wanted, is_first_of_row(t)));
   HeadSlice lse = row_slice(block, forward->lse, row);
   store_total(k, &lse, token, total.peak, total.sum);
   end_if(k, writer);
@@ -46,19 +48,24 @@ static void store_finished(const RowBlock *block, const Softmax *softmax, int ro
                            Val is_wanted) {
   const Tiling *t = block->tiling;
   Kernel *k = t->k;
-  Branch wanted = begin_if(k, both(k, block->rows[row].exists, is_wanted));
+  is_wanted = both(k, block->rows[row].exists, is_wanted);
   Val kept_factor = dropout_factor(k, block->forward->problem);
-  Val factor = block->forward->partial_out ? total.unnormalized : total.factor;
+  const Forward *forward = block->forward;
+  // Where run-time sizes leave one split, no merge is launched.
+  bool may_be_whole = !forward->partial_out || forward->splits->min < 2;
+  Val is_whole = LLVMConstInt(k->i1, may_be_whole, false);
+  if (forward->partial_out && may_be_whole)
+    is_whole = equal(k, emit_size32(k, forward->splits), int32(k, 1));
+  Val factor = choose(k, is_whole, total.factor, total.unnormalized);
   if (kept_factor)
     factor = mul(k, factor, kept_factor);
   Val *elements = softmax_output(softmax, row);
   for (int n = 0; n < softmax->width / t->fragments.groups; n++)
     elements[n] = mul(k, elements[n], factor);
-  if (block->forward->partial_out)
-    store_split(block, row, total, elements);
-  else
-    store_whole(block, row, total, elements);
-  end_if(k, wanted);
+  if (forward->partial_out)
+    store_split(block, row, total, elements, both(k, is_wanted, negation(k, is_whole)));
+  if (may_be_whole)
+    store_whole(block, row, total, elements, both(k, is_wanted, is_whole));
 }
 
 // The sink logit joins the first split alone, so that it counts once.
@@ -80,8 +87,7 @@ void store_row(const RowBlock *block, const Softmax *softmax, int row, Val is_wa
 
 void store_empty_rows(const RowBlock *block) {
   const Tiling *t = block->tiling;
-  Softmax nothing =
-      softmax_create(t, 1, padded_rows(&t->fragments, block->forward->problem->value_dim));
+  Softmax nothing = softmax_create(t, 1, block->forward->output_width);
   for (int row = 0; row < t->fragments.rows; row++)
     store_finished(block, &nothing, row, softmax_finish(&nothing, row, NULL),
                    LLVMConstAllOnes(t->k->i1));

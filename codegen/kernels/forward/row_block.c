@@ -21,20 +21,27 @@ static Val find_sequence(Kernel *k, RowBlock *block, Val number) {
   return number;
 }
 
-// Later rows see more keys under a causal mask, so they start first.
-static Val order_workgroups(Kernel *k, RowBlock *block) {
+// Later rows see more keys under a causal mask, so they start first. Where workgroups take blocks
+// in a fixed order, every other stream runs backwards, so that neighbours have about as much work.
+static Val order_workgroups(Kernel *k, RowBlock *block, Val number, bool is_persistent) {
   const Forward *forward = block->forward;
-  Val stream, number = deal_workgroup(k, k->workgroup,
-                                      expr_mul(k->exprs, forward->head_sets, forward->splits),
-                                      forward->row_blocks, &stream);
+  Val stream, last = plus(k, emit_size32(k, forward->row_blocks), -1);
+  if (is_persistent) {
+    stream = quotient(k, number, plus(k, last, 1));
+    number = modulo(k, number, plus(k, last, 1));
+    number = choose(k, resize(k, stream, k->i1), sub(k, last, number), number);
+  } else {
+    number = deal_workgroup(k, number, expr_mul(k->exprs, forward->head_sets, forward->splits),
+                            forward->row_blocks, &stream);
+  }
   // Split by split, so that those which have work at a short length start side by side.
   Val head_sets = emit_size32(k, forward->head_sets);
   block->split = modulo(k, quotient(k, stream, head_sets), emit_size32(k, forward->splits));
   block->head_set = modulo(k, stream, head_sets);
-  return sub(k, plus(k, emit_size32(k, forward->row_blocks), -1), number);
+  return sub(k, last, number);
 }
 
-static Row row_at(const RowBlock *block, Val number) {
+Row row_at(const RowBlock *block, Val number) {
   Kernel *k = block->tiling->k;
   Val packed = emit_size32(k, block->forward->packed_heads);
   Row row = {.at = block->sequence, .exists = less(k, number, block->row_count)};
@@ -45,12 +52,14 @@ static Row row_at(const RowBlock *block, Val number) {
   return row;
 }
 
-RowBlock locate_rows(const Tiling *t, const Forward *forward) {
+RowBlock locate_rows(const Tiling *t, const Launch *launch, Val number) {
   Kernel *k = t->k;
+  const Forward *forward = launch->forward;
   const Problem *problem = forward->problem;
   RowBlock block = {
       .forward = forward, .tiling = t, .first_query = int32(k, 0), .first_key = int32(k, 0)};
-  Val number = order_workgroups(k, &block), packed = emit_size32(k, forward->packed_heads);
+  number = order_workgroups(k, &block, number, launch->is_persistent);
+  Val packed = emit_size32(k, forward->packed_heads);
   block.sequence.of[SCORE_QUERY_COUNT] = emit_size32(k, problem->queries);
   block.sequence.of[SCORE_KEY_COUNT] = emit_size32(k, problem->keys);
   if (problem->query_starts) {
@@ -166,6 +175,12 @@ Range each_block_range(Kernel *k, RangeLoop *ranges) {
   ranges->loop =
       begin_loop(k, begin, plus(k, resize(k, has_tokens(k, last), k->i32), 1), int32(k, 1));
   return choose_range(k, equal(k, ranges->loop.counter, int32(k, 0)), first, last);
+}
+
+Val is_last_block_range(Kernel *k, const RangeLoop *ranges) {
+  if (ranges->count == 1)
+    return LLVMConstAllOnes(k->i1);
+  return equal(k, plus(k, ranges->loop.counter, 1), ranges->loop.end);
 }
 
 void end_block_ranges(Kernel *k, const RangeLoop *ranges) {

@@ -26,7 +26,10 @@ typedef struct RowBlock {
   Row rows[MAX_LANE_ROWS]; // the lane's
 } RowBlock;
 
-RowBlock locate_rows(const Tiling *t, const Forward *forward);
+// `number` counts through the launch's grid.
+RowBlock locate_rows(const Tiling *t, const Launch *launch, Val number);
+// Any row of the block, counted from the start of the sequence.
+Row row_at(const RowBlock *block, Val number);
 HeadSlice row_slice(const RowBlock *block, const Storage *storage, int row);
 HeadSlice block_key_slice(const RowBlock *block, const Storage *storage);
 
@@ -42,6 +45,7 @@ typedef struct RangeLoop {
 
 RangeLoop begin_block_ranges(const RowBlock *block, const KeySet *set);
 Range each_block_range(Kernel *k, RangeLoop *ranges);
+Val is_last_block_range(Kernel *k, const RangeLoop *ranges);
 void end_block_ranges(Kernel *k, const RangeLoop *ranges);
 
 // Whether range n of the set differs between the rows of a block.

@@ -15,16 +15,28 @@ static Val *new_variables(Kernel *k, LLVMTypeRef type, int count) {
   return variables;
 }
 
-void weights_create(Weights *weights, const KeyPass *pass, int step_keys, int width) {
+ScoreFunction logit_function(const KeyPass *pass) {
   const Tiling *t = pass->block->tiling;
   const Op *op = pass->block->forward->problem->op;
+  ScoreFunction logit = score_function(t->k, op, op->region->results.items[0], pass->mode);
+  if (logit.key_alignment > t->fragments.chunk)
+    logit.key_alignment = t->fragments.chunk;
+  return logit;
+}
+
+void weights_create(Weights *weights, const KeyPass *pass) {
+  const Forward *forward = pass->block->forward;
+  int step_keys = forward->schedule.step_keys;
+  const Tiling *t = pass->block->tiling;
+  const Op *op = forward->problem->op;
   *weights = (Weights){.pass = pass,
                        .step_keys = step_keys,
                        .per_lane = step_keys / t->fragments.groups,
-                       .logit = score_function(t->k, op, op->region->results.items[0], pass->mode)};
+                       .logit = logit_function(pass)};
   if (pass->mode == SCORE_VISIBLE)
     weights->masks = mask_functions(t->k, op);
-  weights->softmax = softmax_create(t, weights->logit.unit, width);
+  weights->softmax = softmax_create(t, weights->logit.unit, forward->output_width);
+  weights->owes_decay = forward->schedule.groups ? variable(t->k, LLVMConstNull(t->k->i1)) : NULL;
 }
 
 void weights_begin_rows(Weights *weights) {
@@ -40,6 +52,7 @@ void weights_begin_rows(Weights *weights) {
       row->masks[n] = score_begin_row(k, &weights->masks.items[n], at);
     row->logit = score_begin_row(k, &weights->logit, at);
     row->logits = new_variables(k, k->f32, weights->per_lane);
+    row->decay = variable(k, float32(k, 1));
   }
   if (pass->has_dirty_values ||
       keys_may_have_holes(forward->problem, &pass->visible, !expr_equals(forward->packed_heads, 1)))
@@ -76,6 +89,12 @@ Range weights_enter_range(Weights *weights, Range keys, bool starts_early) {
       cover = extend_cover(k, cover, row->visible.of[n]);
       varies |= range_varies(pass->block->forward, &pass->visible, n);
     }
+  }
+  // One range that is certain for all of the lane's rows takes fewer registers than one for each.
+  for (int r = 1; pass->certain.count == 1 && r < t->fragments.rows; r++) {
+    Range *shared = weights->rows[0].certain.of, own = weights->rows[r].certain.of[0];
+    shared->begin = maximum(k, shared->begin, own.begin);
+    shared->end = minimum(k, shared->end, own.end);
   }
   const Matrix *matrix = t->fragments.matrix;
   cover = cover_of_lanes(k, cover, varies ? matrix->size * matrix->row_stride : 1);
@@ -188,11 +207,26 @@ static void raise_maxima(const Weights *weights) {
   Branch grows = begin_if(k, in_any_lane(k, is_outgrown(weights, logits)));
   for (int r = 0; r < t->fragments.rows; r++) {
     Val decay = softmax_raise_max(softmax, r, logits[r], weights->per_lane);
-    scale_accumulators(t, softmax->output, softmax->width, r, decay);
+    if (weights->owes_decay)
+      set(k, weights->rows[r].decay, decay);
+    else
+      scale_accumulators(t, softmax->output, softmax->width, r, decay);
     softmax_follow_max(softmax, r, logits[r], weights->per_lane);
     set_all(k, weights->rows[r].logits, logits[r], weights->per_lane);
   }
+  if (weights->owes_decay)
+    set(k, weights->owes_decay, LLVMConstAllOnes(k->i1));
   end_if(k, grows);
+}
+
+void weights_pay_decay(const Weights *weights) {
+  const Tiling *t = tiling_of(weights);
+  Kernel *k = t->k;
+  const Softmax *softmax = &weights->softmax;
+  Branch owed = begin_rare_if(k, get(k, weights->owes_decay));
+  for (int r = 0; r < t->fragments.rows; r++)
+    scale_accumulators(t, softmax->output, softmax->width, r, get(k, weights->rows[r].decay));
+  end_if(k, owed);
 }
 
 // Masking and raising the running maximum are both rare, and share one branch.
@@ -209,8 +243,10 @@ void weights_prepare(const Weights *weights, const Val *scores, Val step_key) {
   for (int n = 0; weights->seen && n < operand_words(t, weights->step_keys); n++)
     set(k, weights->seen[n], int32(k, -1));
   Val outgrown = is_outgrown(weights, logits), is_edge = LLVMConstNull(k->i1);
-  for (int r = 0; r < t->fragments.rows; r++)
+  for (int r = 0; r < (weights->pass->certain.count == 1 ? 1 : t->fragments.rows); r++)
     is_edge = either(k, is_at_edge(weights, &weights->rows[r], step_key), is_edge);
+  if (weights->owes_decay)
+    set(k, weights->owes_decay, LLVMConstNull(k->i1));
   Branch rare = begin_rare_if(k, in_any_lane(k, either(k, outgrown, is_edge)));
   Branch edge = begin_if(k, in_any_lane(k, is_edge));
   hide_keys(weights, logits, first_key);
@@ -233,16 +269,20 @@ static void drop_weights(const Weights *weights, Val *const *fragments, Val step
       fragments[r][n] = choose(t->k, keeps[r][n], fragments[r][n], float32(t->k, 0));
 }
 
-void weights_take(const Weights *weights, Val step_key, Val **operands) {
+void weights_take(const Weights *weights, Val step_key, Val **fragments) {
   const Tiling *t = tiling_of(weights);
   for (int r = 0; r < t->fragments.rows; r++)
-    operands[r] =
+    fragments[r] =
         softmax_weigh(&weights->softmax, r,
                       get_all(t->k, weights->rows[r].logits, weights->per_lane), weights->per_lane);
   if (weights->pass->block->forward->problem->op->attr.attention.dropout)
-    drop_weights(weights, operands, step_key);
+    drop_weights(weights, fragments, step_key);
+}
+
+void weights_pack(const Weights *weights, Val **fragments) {
+  const Tiling *t = tiling_of(weights);
   for (int r = 0; r < t->fragments.rows; r++)
-    operands[r] = operand_of(t, operands[r], weights->step_keys);
+    fragments[r] = operand_of(t, fragments[r], weights->step_keys);
 }
 
 const Val *weights_seen_keys(const Weights *weights) {

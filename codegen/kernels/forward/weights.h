@@ -25,6 +25,7 @@ typedef struct RowWeights {
   ScoreRow logit, *masks;
   RowRanges visible, certain;
   Val *logits; // variables, for the step that is next to be weighed
+  Val decay;   // a variable; see `owes_decay`
 } RowWeights;
 
 typedef struct Weights {
@@ -37,10 +38,15 @@ typedef struct Weights {
   // A weight of 0 does not stop a NaN, so V is cleared at the keys that no row of the wave sees.
   // These variables mask them, as an operand. NULL when the loop is given no such key.
   Val *seen;
+  // NULL, or for a loop whose output is busy while logits are prepared, a variable: whether the
+  // output has yet to follow the running maximum.
+  Val owes_decay;
 } Weights;
 
-// Starts an empty softmax, for an output of this padded width.
-void weights_create(Weights *weights, const KeyPass *pass, int step_keys, int width);
+ScoreFunction logit_function(const KeyPass *pass);
+
+// Starts an empty softmax.
+void weights_create(Weights *weights, const KeyPass *pass);
 // Reads what the score region needs of each row, so there must be a key.
 void weights_begin_rows(Weights *weights);
 // The steps that follow cover `keys`, and with `starts_early` some before them. Returns the keys
@@ -49,8 +55,11 @@ Range weights_enter_range(Weights *weights, Range keys, bool starts_early);
 
 // Takes the accumulators of the step's scores, and makes logits of them.
 void weights_prepare(const Weights *weights, const Val *scores, Val step_key);
-// Sets each row's operand for the product with V, from the logits that were last prepared.
-void weights_take(const Weights *weights, Val step_key, Val **operands);
+// Sets each row's fragment of weights, from the logits that were last prepared.
+void weights_take(const Weights *weights, Val step_key, Val **fragments);
+// Turns those into operands for the product with V.
+void weights_pack(const Weights *weights, Val **fragments);
+void weights_pay_decay(const Weights *weights);
 // The mask for V in that product, or NULL.
 const Val *weights_seen_keys(const Weights *weights);
 

@@ -2,6 +2,7 @@
 #include "codegen/targets/amdgpu/amdgpu.h"
 
 const Vendor amdgpu_vendor = {
+    .loadable = ATTN_EMIT_HSACO,
     .triple = "amdgcn-amd-amdhsa",
     // Kernels are written unrolled and vectorised, so they need little more than tidying. The
     // attributor drops the hidden arguments, and keeps accumulators in ordinary registers.
@@ -26,7 +27,7 @@ const Vendor amdgpu_vendor = {
     .open_buffer = amdgpu_open_buffer,
     .buffer_load = amdgpu_buffer_load,
     .buffer_add = amdgpu_buffer_add,
-    .start_copy = amdgpu_start_copy,
+    .start_buffer_copy = amdgpu_start_buffer_copy,
     .await_copies = amdgpu_await_copies,
     .read_tile = amdgpu_read_tile,
     .read_tile_transposed = amdgpu_read_tile_transposed,

@@ -45,7 +45,7 @@ static void keep_apart(Kernel *k, Val instruction, bool is_copy) {
   set_metadata(k, instruction, "noalias", &scopes[!is_copy], 1);
 }
 
-void amdgpu_start_copy(Kernel *k, Val buffer, Val offset, Val lds) {
+void amdgpu_start_buffer_copy(Kernel *k, Val buffer, Val offset, Val lds) {
   Val zero = int32(k, 0);
   keep_apart(k,
              call(k, "llvm.amdgcn.raw.ptr.buffer.load.lds", k->none,

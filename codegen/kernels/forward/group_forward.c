@@ -1,0 +1,147 @@
+// Sets up the rings, and gives each group its role and its blocks.
+#include "codegen/kernels/kernels.h"
+
+#include "codegen/kernels/forward/group_loop.h"
+#include "codegen/kernels/forward/results.h"
+
+enum { SIGNAL_BYTES = 8 };
+
+// Of 512 registers a lane on a SIMD, as multiples of 8.
+static int loader_registers(const Launch *launch) {
+  const Forward *forward = launch->forward;
+  if (forward->schedule.groups > 2)
+    return 32;
+  return launch->map_count && forward->schedule.tile_keys + forward->output_width > 192 ? 40 : 56;
+}
+
+static int computing_registers(const Launch *launch) {
+  return (512 - loader_registers(launch)) / launch->forward->schedule.groups / 8 * 8;
+}
+
+static Ring create_ring(Kernel *k, const Forward *forward, int tiles, int stages, int tile_bytes,
+                        int *signals) {
+  const GroupHooks *hooks = k->vendor->groups;
+  Ring ring = {.stages = stages, .tile_bytes = tile_bytes, .count = variable(k, int32(k, 0))};
+  ring.tiles = byte_address(k, k->lds, int32(k, tiles));
+  ring.signals = byte_address(k, k->lds, int32(k, *signals));
+  Branch first = begin_if(k, equal(k, k->thread, int32(k, 0)));
+  for (int n = 0; n < 2 * stages; n++, *signals += SIGNAL_BYTES)
+    hooks->create_signal(k, byte_address(k, k->lds, int32(k, *signals)),
+                         n % 2 ? forward->schedule.waves : GROUP_WAVES * k->target->wave_size);
+  end_if(k, first);
+  return ring;
+}
+
+static Rings create_rings(Kernel *k, const Forward *forward) {
+  GroupLds at = group_lds(forward);
+  int stages = forward->schedule.stages, signals = at.signals;
+  Rings rings;
+  rings.queries = create_ring(k, forward, at.queries, 1, 0, &signals);
+  rings.keys = create_ring(k, forward, at.keys, stages, at.key_bytes, &signals);
+  rings.values = create_ring(k, forward, at.values, stages, at.value_bytes, &signals);
+  KERNEL_INVARIANT(k, signals <= at.bytes);
+  k->vendor->groups->show_lds(k);
+  barrier(k); // the signals exist
+  return rings;
+}
+
+Slot ring_next(Kernel *k, const Ring *ring) {
+  Val count = get(k, ring->count), stages = int32(k, ring->stages),
+      stage = modulo(k, count, stages);
+  set(k, ring->count, plus(k, count, 1));
+  Slot slot = {.lds = byte_address(k, ring->tiles, times(k, stage, ring->tile_bytes))};
+  slot.full = byte_address(k, ring->signals, times(k, stage, 2 * SIGNAL_BYTES));
+  slot.free = byte_address(k, slot.full, int32(k, SIGNAL_BYTES));
+  slot.phase = quotient(k, count, stages);
+  return slot;
+}
+
+TileRun tile_run(const KeyPass *pass, Range keys, int alignment) {
+  Kernel *k = pass->block->tiling->k;
+  int size = pass->block->forward->schedule.tile_keys;
+  TileRun run = {.keys = keys, .start = both(k, keys.begin, int32(k, -alignment))};
+  run.starts_early =
+      alignment > 1 && (pass->visible.count > 1 || pass->visible.begin[0]->multiple_of % alignment);
+  run.count = quotient(k, plus(k, sub(k, keys.end, run.start), size - 1), int32(k, size));
+  return run;
+}
+
+Val tile_first_key(const KeyPass *pass, const TileRun *run, Val tile) {
+  Kernel *k = pass->block->tiling->k;
+  return add(k, run->start, times(k, tile, pass->block->forward->schedule.tile_keys));
+}
+
+Val tile_sticks_out(const KeyPass *pass, const TileRun *run, Val tile) {
+  Kernel *k = pass->block->tiling->k;
+  Val first = tile_first_key(pass, run, tile);
+  Val sticks_out = less(k, run->keys.end, plus(k, first, pass->block->forward->schedule.tile_keys));
+  return run->starts_early ? either(k, sticks_out, less(k, first, run->keys.begin)) : sticks_out;
+}
+
+static void do_block(const Tiling *t, const Launch *launch, const Rings *rings, Val number,
+                     bool loads) {
+  Kernel *k = t->k;
+  const Problem *problem = launch->forward->problem;
+  RowBlock block = locate_rows(t, launch, number);
+  if (block.is_outside) {
+    Branch outside = begin_if(k, block.is_outside);
+    if (!loads)
+      store_empty_rows(&block);
+    end_if(k, outside);
+    return_if(k, block.is_outside);
+  }
+  const KeyPass pass = {&block, SCORE_VISIBLE, problem->visible, problem->certain, false};
+  if (loads) {
+    load_block(launch, &pass, rings);
+    return;
+  }
+  Softmax softmax = compute_block(launch, &pass, rings);
+  for (int row = 0; row < t->fragments.rows; row++)
+    store_row(&block, &softmax, row, LLVMConstAllOnes(k->i1));
+}
+
+// Each round deals a block to every workgroup. Every other round is dealt backwards, which evens
+// out work that falls or rises steadily.
+static void do_blocks(const Tiling *t, const Launch *launch, const Rings *rings, bool loads) {
+  Kernel *k = t->k;
+  if (!launch->is_persistent) {
+    do_block(t, launch, rings, k->workgroup, loads);
+    return;
+  }
+  Val count = emit_size32(k, launch->grid), workgroups = k->vendor->groups->workgroup_count(k);
+  Val place = variable(k, k->workgroup);
+  Loop rounds = begin_loop(k, int32(k, 0), count, workgroups);
+  Val own = get(k, place);
+  set(k, place, sub(k, plus(k, workgroups, -1), own));
+  Branch has_block = begin_if(k, less(k, own, sub(k, count, rounds.counter)));
+  do_block(t, launch, rings, add(k, rounds.counter, own), loads);
+  end_if(k, has_block);
+  end_loop(k, rounds);
+}
+
+void emit_group_forward(Kernel *k, const Launch *launch) {
+  const Forward *forward = launch->forward;
+  const GroupHooks *hooks = k->vendor->groups;
+  int groups = forward->schedule.groups, threads = forward->schedule.waves * k->target->wave_size;
+  Rings rings = create_rings(k, forward);
+  Tiling tiling = tiling_create(k, forward->fragments, threads);
+  Val group = quotient(k, wave_number(k), int32(k, GROUP_WAVES));
+  Val loads = equal(k, group, int32(k, groups));
+
+  Branch loader = begin_if(k, loads);
+  if (groups > 1)
+    hooks->set_registers(k, loader_registers(launch), false);
+  Tiling own = tiling_create(k, forward->fragments, launch->threads - threads);
+  own.at.of[INDEX_THREAD] = both(k, k->thread, int32(k, own.threads - 1));
+  do_blocks(&own, launch, &rings, true);
+  k->vendor->await_copies(k);
+  return_from(k, loader);
+
+  if (groups > 1)
+    hooks->set_registers(k, computing_registers(launch), true);
+  Branch last = begin_if(k, equal(k, group, int32(k, groups - 1)));
+  if (groups > 1 && forward->schedule.skew)
+    hooks->pass_turn(k, int32(k, 0));
+  end_if(k, last);
+  do_blocks(&tiling, launch, &rings, false);
+}

@@ -1,0 +1,162 @@
+// A computing group. The softmax of one tile runs while the product with V of the one before is in
+// flight. With a skew, the groups also take turns to start their products, so that the matrix unit
+// works for one while the other is at its softmax:
+//
+//   matrix unit   0: Q K(n), P V(n-1)    1: Q K(n), P V(n-1)    0: Q K(n+1), P V(n)
+//   group 0                  softmax(n) ..................                   softmax(n+1) ...
+//   group 1       ... softmax(n-1) ...              softmax(n) ..................
+#include "codegen/kernels/forward/group_loop.h"
+
+typedef struct GroupLoop {
+  Kernel *k;
+  const GroupHooks *hooks;
+  const Launch *launch;
+  const KeyPass *pass;
+  const Rings *rings;
+  Weights weights;
+  Val group, queries;
+  TileRun run;
+  Val *operands[MAX_LANE_ROWS]; // variables: the weights that have yet to meet V
+} GroupLoop;
+
+// What threads have copied, the matrix unit sees only after a fence.
+static Slot await_full(const GroupLoop *loop, const Ring *ring, Val is_from_threads) {
+  Kernel *k = loop->k;
+  Slot slot = ring_next(k, ring);
+  loop->hooks->await_signal(k, slot.full, slot.phase);
+  Branch fence = begin_if(k, is_from_threads);
+  loop->hooks->show_lds(k);
+  end_if(k, fence);
+  return slot;
+}
+
+static Slot await_keys(const GroupLoop *loop) {
+  return await_full(loop, &loop->rings->keys,
+                    LLVMConstInt(loop->k->i1, !loop->launch->map_count, false));
+}
+
+// Only the first and the last tile can stick out.
+static Slot await_values(const GroupLoop *loop, Val tile, bool may_be_last) {
+  Kernel *k = loop->k;
+  Val is_from_threads = LLVMConstInt(k->i1, !loop->launch->map_count, false);
+  if (may_be_last || loop->run.starts_early)
+    is_from_threads = either(k, tile_sticks_out(loop->pass, &loop->run, tile), is_from_threads);
+  return await_full(loop, &loop->rings->values, is_from_threads);
+}
+
+static Val *start_scores(const GroupLoop *loop, Slot keys) {
+  const Problem *problem = loop->launch->forward->problem;
+  return loop->hooks->start_scores(loop->k, problem->element, loop->queries, GROUP_ROWS, keys.lds,
+                                   loop->weights.step_keys, problem->head_dim);
+}
+
+static Val *start_values(const GroupLoop *loop, Slot values) {
+  Kernel *k = loop->k;
+  const Softmax *softmax = &loop->weights.softmax;
+  const Tiling *t = softmax->tiling;
+  int keys = loop->weights.step_keys;
+  Val *operands[MAX_LANE_ROWS],
+      *output = get_all(k, softmax->output, accumulator_count(t, softmax->width));
+  for (int row = 0; row < t->fragments.rows; row++)
+    operands[row] = get_all(k, loop->operands[row], operand_words(t, keys));
+  loop->hooks->start_values(k, loop->launch->forward->problem->element, operands, values.lds, keys,
+                            softmax->width, output);
+  return output;
+}
+
+static void pin_weights(const GroupLoop *loop, Val *const *fragments) {
+  for (int row = 0; row < loop->pass->block->tiling->fragments.rows; row++)
+    loop->hooks->pin(loop->k, fragments[row], loop->weights.per_lane);
+}
+
+static void finish_scores(const GroupLoop *loop, Val *scores, Slot keys, Val tile, int pending,
+                          Val **fragments) {
+  Kernel *k = loop->k;
+  loop->hooks->await_products(k, pending);
+  loop->hooks->pin(k, scores,
+                   accumulator_count(loop->pass->block->tiling, loop->weights.step_keys));
+  loop->hooks->arrive(k, keys.free, 1);
+  Val first_key = tile_first_key(loop->pass, &loop->run, tile);
+  weights_prepare(&loop->weights, scores, first_key);
+  weights_take(&loop->weights, first_key, fragments);
+}
+
+static void finish_values(const GroupLoop *loop, Val *output, Slot values) {
+  const Softmax *softmax = &loop->weights.softmax;
+  int count = accumulator_count(softmax->tiling, softmax->width);
+  loop->hooks->await_products(loop->k, 0);
+  loop->hooks->pin(loop->k, output, count);
+  set_all(loop->k, softmax->output, output, count);
+  loop->hooks->arrive(loop->k, values.free, 1);
+}
+
+static void keep_operands(const GroupLoop *loop, Val **fragments) {
+  const Tiling *t = loop->pass->block->tiling;
+  weights_pack(&loop->weights, fragments);
+  for (int row = 0; row < t->fragments.rows; row++)
+    set_all(loop->k, loop->operands[row], fragments[row],
+            operand_words(t, loop->weights.step_keys));
+}
+
+static void take_tile(const GroupLoop *loop, Val tile) {
+  Kernel *k = loop->k;
+  const Schedule *schedule = &loop->launch->forward->schedule;
+  bool takes_turns = schedule->skew && schedule->groups > 1;
+  Slot keys = await_keys(loop);
+  if (takes_turns)
+    loop->hooks->take_turn(k, loop->group);
+  Val *scores = start_scores(loop, keys), *fragments[MAX_LANE_ROWS];
+  Slot values = await_values(loop, plus(k, tile, -1), false);
+  Val *output = start_values(loop, values);
+  if (takes_turns)
+    loop->hooks->pass_turn(k, modulo(k, plus(k, loop->group, 1), int32(k, schedule->groups)));
+  finish_scores(loop, scores, keys, tile, 1, fragments);
+  // The exponentials belong before the wait. Packing belongs after it, when the registers of the
+  // last weights are free.
+  pin_weights(loop, fragments);
+  finish_values(loop, output, values);
+  pin_weights(loop, fragments);
+  keep_operands(loop, fragments);
+  weights_pay_decay(&loop->weights);
+}
+
+Softmax compute_block(const Launch *launch, const KeyPass *pass, const Rings *rings) {
+  const Tiling *t = pass->block->tiling;
+  Kernel *k = t->k;
+  GroupLoop loop = {
+      .k = k, .hooks = k->vendor->groups, .launch = launch, .pass = pass, .rings = rings};
+  loop.group = quotient(k, wave_number(k), int32(k, GROUP_WAVES));
+  weights_create(&loop.weights, pass);
+  for (int row = 0; row < t->fragments.rows; row++) {
+    loop.operands[row] = NEW(k->arena, Val, operand_words(t, loop.weights.step_keys));
+    for (int n = 0; n < operand_words(t, loop.weights.step_keys); n++)
+      loop.operands[row][n] = unset_variable(k, k->i32);
+  }
+  RangeLoop ranges = begin_block_ranges(pass->block, &pass->visible);
+  weights_begin_rows(&loop.weights);
+  Slot queries = await_full(&loop, &rings->queries, LLVMConstAllOnes(k->i1));
+  loop.queries =
+      byte_address(k, queries.lds, times(k, loop.group, group_lds(launch->forward).query_bytes));
+  loop.run = tile_run(pass, each_block_range(k, &ranges), loop.weights.logit.key_alignment);
+
+  Slot keys = await_keys(&loop);
+  Val *scores = start_scores(&loop, keys), *fragments[MAX_LANE_ROWS];
+  weights_enter_range(&loop.weights, loop.run.keys, loop.run.starts_early);
+  finish_scores(&loop, scores, keys, int32(k, 0), 0, fragments);
+  keep_operands(&loop, fragments);
+  // In the first range the output is still 0.
+  if (ranges.count > 1)
+    weights_pay_decay(&loop.weights);
+
+  Loop tiles = begin_loop(k, int32(k, 1), loop.run.count, int32(k, 1));
+  take_tile(&loop, tiles.counter);
+  end_loop(k, tiles);
+
+  Branch done = begin_if(k, is_last_block_range(k, &ranges));
+  loop.hooks->arrive(k, queries.free, 1);
+  end_if(k, done);
+  Slot values = await_values(&loop, plus(k, loop.run.count, -1), true);
+  finish_values(&loop, start_values(&loop, values), values);
+  end_block_ranges(k, &ranges);
+  return loop.weights.softmax;
+}

@@ -1,0 +1,50 @@
+// The forward kernel for a target whose waves multiply in groups of four, asynchronously and
+// straight from LDS. Each computing group has 64 rows, and one more group only loads. They meet at
+// no barrier, but pass each place in LDS to and fro with two signals:
+//
+//   loader    await "free", start the copies, which fire "full" when they land
+//   groups    await "full", multiply, and when the product is done, arrive at "free"
+//
+// K and V each have a ring of such places, and Q has one. Both sides work out the same blocks and
+// the same tiles by themselves, so the loader runs ahead into the next block while the groups
+// finish one.
+#ifndef ATTN_CODEGEN_KERNELS_FORWARD_GROUP_LOOP_H
+#define ATTN_CODEGEN_KERNELS_FORWARD_GROUP_LOOP_H
+
+#include "codegen/kernels/forward/weights.h"
+#include "codegen/schedule/group_forward.h"
+
+typedef struct Ring {
+  Val tiles, signals; // in LDS
+  int stages, tile_bytes;
+  Val count; // a variable: the tiles that this thread has been through
+} Ring;
+
+typedef struct Rings {
+  Ring queries, keys, values;
+} Rings;
+
+// One use of a place in a ring.
+typedef struct Slot {
+  Val lds, full, free, phase;
+} Slot;
+
+Slot ring_next(Kernel *k, const Ring *ring);
+
+// The tiles that cover a range of keys.
+typedef struct TileRun {
+  Range keys;
+  Val start, count; // its first tile's first key, and how many tiles
+  bool starts_early;
+} TileRun;
+
+// `alignment` is what the score region asks of a tile's first key.
+TileRun tile_run(const KeyPass *pass, Range keys, int alignment);
+Val tile_first_key(const KeyPass *pass, const TileRun *run, Val tile);
+Val tile_sticks_out(const KeyPass *pass, const TileRun *run, Val tile);
+
+// Each does its side's work for one block.
+void load_block(const Launch *launch, const KeyPass *pass, const Rings *rings);
+Softmax compute_block(const Launch *launch, const KeyPass *pass, const Rings *rings);
+
+#endif

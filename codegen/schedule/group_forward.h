@@ -1,0 +1,22 @@
+// The sizes of a forward kernel that is built from wave groups. group_loop.h describes the kernel.
+#ifndef ATTN_CODEGEN_SCHEDULE_GROUP_FORWARD_H
+#define ATTN_CODEGEN_SCHEDULE_GROUP_FORWARD_H
+
+#include "codegen/schedule/forward.h"
+
+// Byte offsets. Q has a tile for each group, and K and V one for each stage.
+typedef struct GroupLds {
+  int query_bytes, key_bytes, value_bytes; // of one tile
+  int queries, keys, values, signals, bytes;
+} GroupLds;
+
+GroupLds group_lds(const Forward *forward);
+
+bool suits_wave_groups(const Program *program, const Forward *forward);
+void choose_for_wave_groups(Forward *forward);
+// Brings the choices in line with one another, and with the LDS that there is.
+void settle_wave_groups(const Target *target, Forward *forward);
+// Fills in what differs from the other kernel's launch.
+void describe_group_launch(Program *program, const Forward *forward, Launch *launch);
+
+#endif

@@ -1,0 +1,58 @@
+// NVIDIA's processors and their matrix instructions.
+#include "codegen/targets/nvptx/nvptx.h"
+
+// The layouts of mma.m16n8k16 and m16n8k8 in the PTX manual: a lane has rows lane / 4 and 8 further
+// on.
+#define MMA(name, element, depth)                                                                  \
+  {"llvm.nvvm.mma." name,                                                                          \
+   0,                                                                                              \
+   element,                                                                                        \
+   8,                                                                                              \
+   depth,                                                                                          \
+   2,                                                                                              \
+   false,                                                                                          \
+   OPERAND_A,                                                                                      \
+   .lane_rows = 2,                                                                                 \
+   .row_stride = 4,                                                                                \
+   .group_stride = 1}
+
+static const Matrix matrices[] = {
+    MMA("m16n8k16.row.col.f32.f32", ELEMENT_F16, 4),
+    MMA("m16n8k16.row.col.bf16", ELEMENT_BF16, 4),
+    MMA("m16n8k8.row.col.tf32", ELEMENT_F32, 2),
+    {0},
+};
+
+static int adjacent_phase(int lane, int bytes, bool is_write) {
+  (void)is_write;
+  return lane * bytes / 128;
+}
+
+static const Banks banks = {128, 128, adjacent_phase};
+
+static const char *const reserved_names[] = {"_", "WARP_SZ", "function_name", "inlined_at", NULL};
+
+#define AMPERE_ON(chip)                                                                            \
+  chip, &nvptx_vendor, matrices, &banks, reserved_names, .wave_size = 32, .dies = 1,               \
+      .simd_registers = 512, .register_granule = 8, .wave_slots = 16, .max_registers = 255,        \
+      .transposing_read_bytes = 16, .adds_atomically = true, .copies_to_lds = true,                \
+      .converts_bf16 = true, .driver_compiles = true, .has_dynamic_lds = true
+
+static const Target targets[] = {
+    // It runs on every later chip too, and of those sm_86 and sm_89 give a block only 99 KiB.
+    {AMPERE_ON("sm_80"), .compute_units = 108, .lds_bytes = 101376, .unit_lds_bytes = 167936},
+    {AMPERE_ON("sm_90a"), .compute_units = 132, .lds_bytes = 232448, .unit_lds_bytes = 233472,
+     .has_wave_groups = true},
+};
+
+const Target *nvptx_target(size_t index) {
+  return index < COUNT_OF(targets) ? &targets[index] : NULL;
+}
+
+bool nvptx_parse_features(Context *context, Arena *arena, const char *text, TargetId *id) {
+  (void)arena;
+  // The oldest PTX that has the instructions, so that old drivers take it.
+  id->features = id->target->has_wave_groups ? "+ptx81" : "+ptx74";
+  return !*text || report_error(context, (Location){0}, "bad feature '%s': %s takes none", text + 1,
+                                id->name);
+}

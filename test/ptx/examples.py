@@ -1,0 +1,23 @@
+# REQUIRES: ptxas
+# RUN: %python %s %ptxas %examples
+"""ptxas takes every example for each of NVIDIA's targets, with no spill and no serialised wgmma."""
+
+import sys
+from pathlib import Path
+
+from c_api import listed
+from programs import attn_opt
+from ptxas import losses
+
+examples = Path(sys.argv[2])
+builds = [(path, []) for path in sorted(examples.glob("*.ir"))]
+builds.append((examples / "training.ir", ["--backward"]))
+targets = [name for name in listed("any_target_name") if name.startswith("sm_")]
+assert targets
+
+faults = []
+for target in targets:
+    for path, flags in builds:
+        ptx = attn_opt(path.read_text(), "--emit=ptx", f"--arch={target}", *flags).decode()
+        faults += [f"{path.name} {flags} for {target}: {loss}" for loss in losses(ptx, target)]
+assert not faults, "\n".join(faults)

@@ -1,0 +1,81 @@
+# REQUIRES: ptxas
+# RUN: %python %s %ptxas
+"""Which of NVIDIA's instructions a graph gets, and what its file carries."""
+
+import json
+
+from attention_case import Case, Graph, Score
+from c_api import Refusal, listed
+from programs import attn_opt
+from ptxas import losses
+
+PREFIX = "//attn.plan "
+
+
+def compiled(text, target, *flags):
+    ptx = attn_opt(text, "--emit=ptx", f"--arch={target}", *flags).decode("ascii")
+    lines = [line.removeprefix(PREFIX) for line in ptx.splitlines() if line.startswith(PREFIX)]
+    plan = json.loads("\n".join(lines))
+    assert plan == json.loads(attn_opt(text, "--emit=plan", f"--arch={target}", *flags))
+    return ptx, plan
+
+
+def uses(case, target, *flags):
+    ptx, plan = compiled(Graph(case).source, target, *flags)
+    found = {name for name in ("wgmma", "mma.sync", "cp.async.bulk.tensor") if name in ptx}
+    assert plan["version"] == 1 + ("cp.async.bulk.tensor" in found)
+    launches = plan["functions"][0]["launches"]
+    assert target != "sm_80" or max(launch["dynamic_lds_bytes"] for launch in launches) <= 99 * 1024
+    return found
+
+
+GROUPS, MAPS, WARPS = {"wgmma"}, {"wgmma", "cp.async.bulk.tensor"}, {"mma.sync"}
+plain = Case(200, 256, dim=128, mask="b", lse=False)
+holes = Score(
+    "%logit = attn.select %shown[%j], %score, -inf",
+    lambda s, b, h, i, j, shown: s,
+    {"shown": ("i1", [True] * 256)},
+)
+assert uses(plain, "sm_90a") == MAPS
+assert uses(plain.but(layouts="bthd? bthd? bthd? bthd"), "sm_90a") == MAPS
+assert uses(plain.but(page=16, layouts="bthd bthd bthd bthd"), "sm_90a") == GROUPS
+assert uses(plain, "sm_90a", "--backward") == MAPS
+assert uses(plain, "sm_90a", "--backward", "--deterministic") == WARPS
+for miss in ({"queries": 4}, {"element": "f32"}, {"dim": 32}, {"dim": 100}, {"score": holes}):
+    assert uses(plain.but(**miss), "sm_90a") == WARPS, miss
+for case in (plain, plain.but(dim=256), plain.but(dim=256, queries=1)):
+    assert uses(case, "sm_80") == WARPS
+assert uses(plain.but(dim=256), "sm_80", "--backward") == WARPS
+
+# PTX is ASCII, even in comments, and has words of its own.
+NAMES = [
+    "naïve \U0001f600",
+    "_",
+    "",
+    "WARP_SZ",
+    "function_name",
+    "inlined_at",
+    "add",
+    "again",
+    "low",
+]
+BODY = "(%x: tensor<4xf32>) {\n  %y = attn.exp %x\n  return %y\n}\n"
+ptx, plan = compiled("".join(f'func.func @"{name}"{BODY}' for name in NAMES), "sm_80")
+assert [function["name"] for function in plan["functions"]] == NAMES
+assert losses(ptx, "sm_80") == []
+
+# A host that was written for code objects alone is told of no other target.
+assert [name for name in listed("any_target_name") if name not in listed("target_name")] == [
+    "sm_80",
+    "sm_90a",
+]
+for target, emit, message in (
+    ("sm_80", "hsaco", "takes PTX"),
+    ("gfx942", "ptx", "takes a code object"),
+):
+    try:
+        attn_opt(Graph(plain).source, f"--arch={target}", f"--emit={emit}")
+    except Refusal as refusal:
+        assert message in str(refusal), refusal
+    else:
+        raise AssertionError(f"{target} gave {emit}")
