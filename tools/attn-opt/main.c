@@ -73,10 +73,12 @@ static bool chooses_passes(const Options *options) {
 static bool run_passes(Run *run, AttnModule *module) {
   static const char *const no_passes[] = {NULL};
   const Options *options = run->options;
+  AttnGradientOptions gradient = {sizeof gradient, options->compile.bias_gradient};
   AttnPassOptions passes = {.size = sizeof passes,
                             .pass_count = options->passes.count,
                             .after_pass = options->print_after_all ? dump_after_pass : NULL,
-                            .exact_fill = options->compile.exact_fill};
+                            .exact_fill = options->compile.exact_fill,
+                            .gradient = &gradient};
   if (chooses_passes(options))
     passes.passes = options->passes.count ? options->passes.items : no_passes;
   return attn_module_run_passes(module, &passes);
@@ -199,7 +201,7 @@ static unsigned find_situations(const Options *options, const Format *format) {
     situations |= NO_KERNELS;
   if (!is_code_object(format))
     situations |= NO_LINKING;
-  if (!options->compile.backward)
+  if (!options->compile.backward && !names_pass(options, "differentiate"))
     situations |= NO_BACKWARD;
   if (!compiles && !options->explain && chooses_passes(options) &&
       !names_pass(options, "match-masks"))
@@ -276,6 +278,8 @@ static void print_help(void) {
   print_flags(ATTN_OPT, ATTN_OPT);
   printf("\nPasses (all run, unless some are named):\n");
   print_passes();
+  printf("\nPasses that run only when named:\n");
+  print_other_passes();
   printf("\nTargets:\n ");
   for (size_t k = 0; attn_any_target_name(k); k++)
     printf(" %s", attn_any_target_name(k));

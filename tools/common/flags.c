@@ -137,3 +137,8 @@ void print_passes(void) {
   for (size_t k = 0; k < attn_pass_count(); k++)
     print_entry(&(Flag){.name = attn_pass_name(k), .help = attn_pass_summary(k)});
 }
+
+void print_other_passes(void) {
+  for (size_t k = attn_pass_count(); attn_any_pass_name(k); k++)
+    print_entry(&(Flag){.name = attn_any_pass_name(k), .help = attn_any_pass_summary(k)});
+}

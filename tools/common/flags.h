@@ -36,5 +36,6 @@ const char *flag_dashes(const Flag *flag);
 void print_flags(Command tool, Command commands);
 // Prints that of the passes, which attn-opt takes as flags.
 void print_passes(void);
+void print_other_passes(void);
 
 #endif

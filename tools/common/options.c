@@ -48,8 +48,8 @@ static void consider(Suggestion *best, const char *name, const char *text, size_
 // Looks among the flags of `commands`, and the passes if they are asked for. May return NULL.
 static const char *nearest_name(const char *text, size_t size, Command commands, bool with_passes) {
   Suggestion best = {NULL, size / 3 + 2};
-  for (size_t k = 0; with_passes && k < attn_pass_count(); k++)
-    consider(&best, attn_pass_name(k), text, size);
+  for (size_t k = 0; with_passes && attn_any_pass_name(k); k++)
+    consider(&best, attn_any_pass_name(k), text, size);
   for (const Flag *flag = flags; flag->name; flag++)
     if (flag->commands & commands)
       consider(&best, flag->name, text, size);
@@ -64,9 +64,9 @@ static void append(Strings *list, const char *item) {
 
 // Returns false if no pass has the name.
 static bool add_pass(Options *options, const char *name, size_t size) {
-  for (size_t k = 0; k < attn_pass_count(); k++) {
-    if (is_named(attn_pass_name(k), name, size)) {
-      append(&options->passes, attn_pass_name(k));
+  for (size_t k = 0; attn_any_pass_name(k); k++) {
+    if (is_named(attn_any_pass_name(k), name, size)) {
+      append(&options->passes, attn_any_pass_name(k));
       return true;
     }
   }
