@@ -1,7 +1,7 @@
 // Local simplifications, for tensors and for the scalars of a region alike.
 #include "passes/rewrite.h"
 
-#include <math.h>
+#include "ir/identities.h"
 
 bool splat_equals(const Value *value, double number) {
   const Scalar *splat = splat_of(value);
@@ -38,23 +38,6 @@ Value *build_at_least(Builder *b, const Expr *left, const Expr *right) {
   return build_binary(b, OP_GE, x, build_index(b, element, right));
 }
 
-static Value *fold_splats(Builder *b, const Op *op) {
-  Scalar operands[MAX_SCALAR_OPERANDS];
-  for (int k = 0; k < op->operand_count; k++) {
-    const Scalar *splat = splat_of(op->operands[k]);
-    if (!splat)
-      return NULL;
-    operands[k] = *splat;
-  }
-  const Type *type = op->results->type;
-  Scalar value = scalar_evaluate(op->kind, op->operands[0]->type->element, type->element, operands);
-  // A constant has its type's precision, while the op's result is held wider. A NaN is not folded
-  // either: -inf - -inf may yet turn out to be part of a softmax.
-  if (element_info[type->element].is_float && scalar_round(type->element, value).f != value.f)
-    return NULL;
-  return build_splat(b, type, value);
-}
-
 bool element_holds_all(Element wide, Element narrow) {
   if (narrow == ELEMENT_I1 || wide == narrow)
     return true;
@@ -79,66 +62,38 @@ static Value *fold_cast(Builder *b, const Op *op) {
   return cast_to(b, source, element);
 }
 
-// Whether `op(x, constant)` is x.
-static bool is_neutral(OpKind kind, const Value *constant) {
-  double all_ones = constant->type->element == ELEMENT_I1 ? 1 : -1;
-  switch (kind) {
-  case OP_ADD:
-  case OP_SUB:
-  case OP_OR:
-  case OP_XOR: return splat_equals(constant, 0);
-  case OP_MUL:
-  case OP_DIV:
-  case OP_POW: return splat_equals(constant, 1);
-  case OP_AND: return splat_equals(constant, all_ones);
-  case OP_MAX: return splat_equals(constant, -INFINITY);
-  case OP_MIN: return splat_equals(constant, INFINITY);
-  default: return false;
-  }
-}
-
-// Whether `op(x, constant)` is the constant.
-static bool is_absorbing(OpKind kind, const Value *constant) {
-  if (kind == OP_OR)
-    return is_neutral(OP_AND, constant);
-  return (kind == OP_AND || kind == OP_MUL) && !value_is_float(constant) &&
-         splat_equals(constant, 0);
-}
-
-// The operand that the op always gives, or NULL.
-static Value *chosen_operand(const Op *op) {
+// The value that the op always gives, because of how its operands are related; or NULL.
+static Value *equivalent_value(const Op *op) {
   Value *const *x = op->operands;
   if (op->kind == OP_SELECT) {
-    const Scalar *condition = splat_of(x[0]);
-    if (condition || x[1] == x[2])
-      return x[condition && condition->i ? 1 : 2];
+    if (x[1] == x[2])
+      return x[2];
     bool is_condition = x[1]->type->element == ELEMENT_I1 && splat_equals(x[1], 1);
     return is_condition && splat_equals(x[2], 0) ? x[0] : NULL;
   }
   if (op->kind == OP_NOT || op->kind == OP_NEG)
     return defined_by(x[0], op->kind) ? x[0]->op->operands[0] : NULL;
-  if (op->operand_count != 2)
-    return NULL;
-  bool commutes = op->kind == OP_ADD || op->kind == OP_MUL || op->kind == OP_MIN ||
-                  op->kind == OP_MAX || op->kind == OP_AND || op->kind == OP_OR ||
-                  op->kind == OP_XOR;
-  for (int k = commutes ? 0 : 1; k < 2; k++) {
-    if (is_neutral(op->kind, x[k]))
-      return x[1 - k];
-    if (is_absorbing(op->kind, x[k]))
-      return x[k];
-  }
   return NULL;
 }
 
+// A constant has its type's precision, while an op's result is held wider. A NaN is not folded
+// either: -inf - -inf may yet turn out to be part of a softmax.
+static bool can_be_constant(Element element, Scalar value) {
+  return !element_info[element].is_float || scalar_round(element, value).f == value.f;
+}
+
 static Value *fold_elementwise(Builder *b, const Op *op) {
-  Value *constant = fold_splats(b, op);
-  if (constant)
-    return constant;
+  const Scalar *splats[MAX_SCALAR_OPERANDS] = {0};
+  for (int k = 0; k < op->operand_count; k++)
+    splats[k] = splat_of(op->operands[k]);
+  Folded folded = fold_constants(op, splats);
+  const Type *type = op->results->type;
+  if (folded.is_constant && can_be_constant(type->element, folded.constant))
+    return build_splat(b, type, folded.constant);
   if (op->kind == OP_CAST)
     return fold_cast(b, op);
-  Value *chosen = chosen_operand(op);
-  return chosen ? broadcast_to(b, chosen, op->results->type) : NULL;
+  Value *same = folded.operand ? folded.operand : equivalent_value(op);
+  return same ? broadcast_to(b, same, type) : NULL;
 }
 
 static bool view_changes_nothing(const Op *op) {

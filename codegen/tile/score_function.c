@@ -2,6 +2,8 @@
 #include "codegen/tile/score.h"
 
 #include "codegen/schedule/fragments.h"
+#include "ir/identities.h"
+#include "ir/inspect.h"
 
 #include <math.h>
 
@@ -24,18 +26,26 @@ static const Scalar *constant_of(const Analysis *analysis, const Value *value) {
   return step && step->is_constant ? &step->constant : NULL;
 }
 
-// The operand that the op passes on, when operand n is the constant c. Otherwise NULL.
-static const Value *passed_on(const Op *op, int n, Scalar c) {
-  Element element = op->results->type->element;
-  bool is_float = element_info[element].is_float;
-  switch (op->kind) {
-  case OP_SELECT: return n == 0 ? op->operands[c.i ? 1 : 2] : NULL;
-  case OP_ADD: return is_float && c.f == 0 ? op->operands[1 - n] : NULL;
-  case OP_SUB: return is_float && n == 1 && c.f == 0 ? op->operands[0] : NULL;
-  case OP_MUL: return is_float && c.f == 1 ? op->operands[1 - n] : NULL;
-  case OP_AND: return element == ELEMENT_I1 ? op->operands[c.i ? 1 - n : n] : NULL;
-  case OP_OR: return element == ELEMENT_I1 ? op->operands[c.i ? n : 1 - n] : NULL;
-  default: return NULL;
+// The ops by which a mask reaches a logit. The identities of the others are left to LLVM.
+static bool applies_mask(const Op *op) {
+  if (op->kind == OP_AND || op->kind == OP_OR)
+    return op->results->type->element == ELEMENT_I1;
+  if (op->kind == OP_ADD || op->kind == OP_SUB || op->kind == OP_MUL)
+    return value_is_float(op->results);
+  return op->kind == OP_SELECT;
+}
+
+static void fold_elementwise(const Analysis *analysis, ScoreStep *step) {
+  const Op *op = step->op;
+  const Scalar *constants[MAX_SCALAR_OPERANDS] = {0};
+  for (int n = 0; n < op->operand_count; n++)
+    constants[n] = constant_of(analysis, op->operands[n]);
+  Folded folded = fold_constants(op, constants);
+  if (folded.operand && applies_mask(op)) {
+    step->same_as = resolved(analysis, folded.operand);
+  } else {
+    step->is_constant = folded.is_constant;
+    step->constant = folded.constant;
   }
 }
 
@@ -44,26 +54,11 @@ static void fold(const Analysis *analysis, ScoreStep *step) {
   if (op->kind == OP_MASK && analysis->mode == SCORE_VISIBLE) {
     step->is_constant = true;
     step->constant.i = 1;
-  } else if (op->kind == OP_CONSTANT && !op->attr.constant.data) {
+  } else if (splat_of(op->results)) {
     step->is_constant = true;
-    step->constant = op->attr.constant.splat;
-  }
-  int count = op_info[op->kind].operand_count, known = 0;
-  Scalar operands[3] = {{0}};
-  for (int n = 0; n < count; n++) {
-    const Scalar *c = constant_of(analysis, op->operands[n]);
-    const Value *same = c ? passed_on(op, n, *c) : NULL;
-    if (same) {
-      step->same_as = resolved(analysis, same);
-      return;
-    }
-    if (c)
-      operands[known++] = *c;
-  }
-  if (count > 0 && known == count) {
-    step->is_constant = true;
-    step->constant = scalar_evaluate(op->kind, op->operands[0]->type->element,
-                                     op->results->type->element, operands);
+    step->constant = *splat_of(op->results);
+  } else if (op_is_elementwise(op)) {
+    fold_elementwise(analysis, step);
   }
 }
 
