@@ -3,34 +3,38 @@
 
 #include <stdlib.h>
 
+// The array, with room for one more item; or NULL, and then it stays as it was.
+static void *with_room(void *items, size_t count, size_t *capacity, size_t size) {
+  if (count < *capacity)
+    return items;
+  size_t larger = 2 * count + 256;
+  void *grown = realloc(items, larger * size);
+  if (grown)
+    *capacity = larger;
+  return grown;
+}
+
 static bool number_operation(Timing *timing, const Facts *facts, uint32_t *number) {
   uint32_t known = timing->operation_numbers.count;
-  if (known == timing->operation_capacity) {
-    size_t capacity = 2 * (size_t)known + 256;
-    Operation *grown = realloc(timing->operations, capacity * sizeof *grown);
-    if (!grown)
-      return false;
-    timing->operations = grown;
-    timing->operation_capacity = capacity;
-  }
+  Operation *operations =
+      with_room(timing->operations, known, &timing->operation_capacity, sizeof *operations);
+  if (!operations)
+    return false;
+  timing->operations = operations;
   if (!number_of(&timing->operation_numbers, facts->address, number))
     return false;
   if (*number == known)
-    timing->operations[known] = operation_make(timing, facts);
+    operations[known] = operation_make(timing, facts);
   return true;
 }
 
 static bool number_line(Timing *timing, uint64_t line, uint32_t *number) {
   uint32_t known = timing->line_numbers.count;
-  if (known == timing->line_capacity) {
-    size_t capacity = 2 * (size_t)known + 256;
-    Clock *grown = realloc(timing->line_in_l2, capacity * sizeof *grown);
-    if (!grown)
-      return false;
-    timing->line_in_l2 = grown;
-    timing->line_capacity = capacity;
-  }
-  timing->line_in_l2[known] = 0;
+  Clock *in_l2 = with_room(timing->line_in_l2, known, &timing->line_capacity, sizeof *in_l2);
+  if (!in_l2)
+    return false;
+  timing->line_in_l2 = in_l2;
+  in_l2[known] = 0;
   return number_of(&timing->line_numbers, line, number);
 }
 
