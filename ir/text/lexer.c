@@ -64,13 +64,25 @@ bool lexer_at_end(const Lexer *lexer) {
   return lexer->at == lexer->source->text + lexer->source->size;
 }
 
+// What an editor does not show, as a remark on the byte at `at`; or "".
+static const char *invisible_cause(const char *at) {
+  if (match(at, "\x1B["))
+    return " (a terminal's colour code)";
+  if (match(at, "\xC2\xA0"))
+    return " (a no-break space)";
+  if (match(at, "\xFF\xFE") || match(at, "\xFE\xFF"))
+    return " (UTF-16: save the file as UTF-8)";
+  return "";
+}
+
 void report_expected(const Lexer *lexer, const char *what) {
   Location location = lexer_location(lexer);
   unsigned char first = (unsigned char)*lexer->at;
   if (lexer_at_end(lexer)) {
     report_error(lexer->context, location, "expected %s, found the end of the input", what);
   } else if (first < ' ' || first > '~') {
-    report_error(lexer->context, location, "expected %s, found byte 0x%02X", what, first);
+    report_error(lexer->context, location, "expected %s, found byte 0x%02X%s", what, first,
+                 invisible_cause(lexer->at));
   } else {
     bool starts_name = is_word_character(*lexer->at) || strchr("%@#!^", first);
     Span found = starts_name ? peek_name(lexer, false) : (Span){lexer->at, 1};

@@ -32,3 +32,14 @@ for path in sys.argv[1:]:
 broken = b"func.func @f(%x: f32) {\n  %0 = attn.add %x, %y\n}\n"
 for name, save in FORMS.items():
     assert read(save(broken)) == (1, b"", b"<stdin>:2:21: error: %y is not defined"), name
+
+# What cannot be read, and cannot be seen in an editor either, is named.
+for text, cause in [
+    (b"\x1b[32m" + broken, b"0x1B (a terminal's colour code)"),
+    (broken.replace(b"  ", "\u00a0".encode()), b"0xC2 (a no-break space)"),
+    (("\ufeff" + broken.decode()).encode("utf-16-le"), b"0xFF (UTF-16: save the file as UTF-8)"),
+    (("\ufeff" + broken.decode()).encode("utf-16-be"), b"0xFE (UTF-16: save the file as UTF-8)"),
+    (broken.replace(b"  ", "\u00a7".encode()), b"0xC2"),
+]:
+    status, _, error = read(text)
+    assert status == 1 and error.endswith(b"found byte " + cause), error
