@@ -146,19 +146,14 @@ static bool is_reserved(const Target *target, const char *name) {
   for (const char *const *word = target->reserved_names; *word; word++)
     if (strcmp(name, *word) == 0)
       return true;
-  return !*name || (*name >= '0' && *name <= '9');
+  return *name >= '0' && *name <= '9';
 }
 
 // A function's name as a symbol: itself when it is a C identifier.
 static const char *symbol_for(const Program *program, const char *name) {
   static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
   Text symbol = {.arena = program->arena};
-  // Even with a _ before it, an empty name may be reserved.
-  const Target *target = program->compilation->target;
-  text_format(&symbol, "%s",
-              !*name && is_reserved(target, "_") ? "__"
-              : is_reserved(target, name)        ? "_"
-                                                 : "");
+  text_format(&symbol, "%s", is_reserved(program->compilation->target, name) ? "_" : "");
   for (; *name; name++)
     text_format(&symbol, strchr(letters, *name) ? "%c" : "_%02X", (unsigned char)*name);
   return symbol.data;

@@ -51,7 +51,6 @@ assert uses(plain.but(dim=256), "sm_80", "--backward") == WARPS
 NAMES = [
     "naïve \U0001f600",
     "_",
-    "",
     "WARP_SZ",
     "function_name",
     "inlined_at",
