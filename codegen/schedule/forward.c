@@ -293,6 +293,8 @@ static bool add_forward(Program *program, Forward start, bool is_decode, const E
                    .waves_per_simd = forward->schedule.waves_per_simd,
                    .read_lead = forward->schedule.read_lead,
                    .forward = forward};
+  // A wide head's results take half the registers, and decode has time to spare.
+  launch.holds_products = is_decode && problem_widest_dim(problem) > 128;
   if (forward->schedule.groups)
     describe_group_launch(program, forward, &launch);
   program_add_launch(program, launch);

@@ -41,8 +41,9 @@ typedef struct Launch {
   bool is_persistent; // it loops over its work, so a workgroup for each compute unit is enough
   int map_count;      // these follow its other arguments
   const TensorMap *maps;
-  int waves_per_simd; // to leave registers for, or 0
-  int read_lead;      // see Schedule
+  int waves_per_simd;  // to leave registers for, or 0
+  int read_lead;       // see Schedule
+  bool holds_products; // a driver may not move them away from their reads
   union {
     int lanes_per_element;           // of a map
     const struct Forward *forward;   // of a forward kernel, and of its merge

@@ -104,6 +104,18 @@ static void recall(const Tiling *t, const OwnOperands *operands, int first, int 
   }
 }
 
+// Left alone, the driver hoists so many reads that it has to spill. It still sinks products past a
+// fence, but not past the edge of a loop, even one that runs once.
+static void hold_back_reads(Kernel *k) {
+  if (!k->launch->holds_products) {
+    keep_order(k);
+    return;
+  }
+  LLVMBasicBlockRef once = begin_repeat(k);
+  keep_order(k);
+  forbid_unrolling(k, repeat_if(k, once, less(k, from_first_lane(k, k->thread), int32(k, 0))));
+}
+
 static void multiply_all(const Tile *tile, Val lds, int first_token, int tokens,
                          const OwnOperands *own, const Val *mask, Val *accumulators) {
   Val *const *operands = own->rows;
@@ -128,9 +140,8 @@ static void multiply_all(const Tile *tile, Val lds, int first_token, int tokens,
   int together = f->matrix->size < 16 && f->rows == f->matrix->lane_rows && blocks % 2 == 0 ? 2 : 1;
   for (int first = 0; first < words; first += round)
     for (int block = 0; block < blocks; block += together) {
-      // Left alone, the driver hoists so many reads that it has to spill.
       if (t->k->target->driver_compiles && lead && (reads += together) % lead == 0)
-        keep_order(t->k);
+        hold_back_reads(t->k);
       if (block == 0)
         recall(t, own, first, round);
       Val read[2][MAX_OPERAND_WORDS] = {0};
