@@ -58,7 +58,7 @@ static bool is_compiled(const Format *format) {
 }
 
 static bool is_code_object(const Format *format) {
-  return is_compiled(format) && format->emit == ATTN_EMIT_HSACO;
+  return format && !format->is_ir && format->emit == ATTN_EMIT_HSACO;
 }
 
 // Then the compiler runs the default passes itself.

@@ -162,8 +162,8 @@ RangeLoop begin_block_ranges(const RowBlock *block, const KeySet *set) {
   RangeLoop ranges = {.count = set->count};
   block_ranges(block, set, ranges.ranges);
   Val first_has_keys = has_tokens(k, ranges.ranges[0]);
-  ranges.has_keys =
-      begin_if(k, either(k, first_has_keys, has_tokens(k, ranges.ranges[set->count - 1])));
+  Range last = ranges.ranges[set->count > 1];
+  ranges.has_keys = begin_if(k, either(k, first_has_keys, has_tokens(k, last)));
   return ranges;
 }
 

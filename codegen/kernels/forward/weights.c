@@ -234,6 +234,7 @@ void weights_prepare(const Weights *weights, const Val *scores, Val step_key) {
   const Tiling *t = tiling_of(weights);
   Kernel *k = t->k;
   Val first_key = add(k, step_key, fragment_start(t)), *logits[MAX_LANE_ROWS] = {0};
+  KERNEL_INVARIANT(k, t->fragments.rows > 0);
   for (int r = 0; r < t->fragments.rows; r++) {
     logits[r] =
         apply_score_function(weights, &weights->rows[r].logit,
