@@ -56,6 +56,12 @@ int usual_read_lead(const Target *target, const Problem *problem) {
                                                               : 2;
 }
 
+// A wide head's results take half the registers, and decode has time to spare for strict fences.
+static bool holds_products(const Target *target, const Forward *forward) {
+  return target->driver_compiles && forward->is_decode &&
+         problem_widest_dim(forward->problem) > 128;
+}
+
 // Small tiles keep memory evenly busy to the end, and few threads keep the loads wide.
 static void choose_for_decode(const Target *target, Forward *forward) {
   const Problem *problem = forward->problem;
@@ -79,6 +85,9 @@ static void choose_for_decode(const Target *target, Forward *forward) {
   s->waves_per_simd = target_waves_per_simd(target, 256, 0, s->waves);
   s->direct = target->copies_to_lds;
   s->read_lead = is_tight ? 0 : usual_read_lead(target, problem);
+  // Each of those fences drains the matrix unit, so they are few.
+  if (s->read_lead && holds_products(target, forward))
+    s->read_lead = 12;
 }
 
 // Several small workgroups on a unit cover one another's barriers, first loads and last stores, so
@@ -292,9 +301,8 @@ static bool add_forward(Program *program, Forward start, bool is_decode, const E
                    .lds_bytes = forward_lds_bytes(forward),
                    .waves_per_simd = forward->schedule.waves_per_simd,
                    .read_lead = forward->schedule.read_lead,
+                   .holds_products = holds_products(compilation->target, forward),
                    .forward = forward};
-  // A wide head's results take half the registers, and decode has time to spare.
-  launch.holds_products = is_decode && problem_widest_dim(problem) > 128;
   if (forward->schedule.groups)
     describe_group_launch(program, forward, &launch);
   program_add_launch(program, launch);
