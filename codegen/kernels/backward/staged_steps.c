@@ -120,7 +120,7 @@ static void take(const StepLoop *loop, const Step *steps) {
       pack_operands(loop, pair, elements[pair], operands[pair]);
   commit(loop, OVER_TOKENS);
   fetch(loop, OVER_TOKENS, steps[NEXT]);
-  keep_order(k);
+  keep_order(k); // each half is scheduled by itself
   barrier(k);
 
   if (loop->output_gradient_scale && task->wants[0])

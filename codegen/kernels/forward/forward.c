@@ -7,6 +7,7 @@
 
 #include <math.h>
 
+// The barrier that ended the last tile has freed the LDS that the votes take.
 static Val in_any_wave(const Tiling *t, Val condition) {
   cast_vote(t, t->k->lds, condition);
   barrier(t->k); // all have voted
@@ -71,7 +72,8 @@ static void redo_filled_rows(KeyPass pass, const Val *is_filled) {
   end_if(k, any);
 }
 
-// Found again from numbers that have been through a shuffle, the rows hold no registers meanwhile.
+// A shuffle hides from the optimiser that these are the same rows. So it computes them again,
+// and keeps no registers for them through the loop.
 static RowBlock locate_rows_again(Tiling *t, const Launch *launch) {
   t->at.of[INDEX_THREAD] = from_lane_xor(t->k, t->k->thread, 0);
   return locate_rows(t, launch, from_first_lane(t->k, t->k->workgroup));

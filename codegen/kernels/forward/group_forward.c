@@ -139,6 +139,7 @@ void emit_group_forward(Kernel *k, const Launch *launch) {
 
   if (groups > 1)
     hooks->set_registers(k, computing_registers(launch), true);
+  // Each group gets its turn from the one before, so the last gives the first its first turn.
   Branch last = begin_if(k, equal(k, group, int32(k, groups - 1)));
   if (groups > 1 && forward->schedule.skew)
     hooks->pass_turn(k, int32(k, 0));

@@ -1,6 +1,6 @@
 // The forward kernel for a target whose waves multiply in groups of four, asynchronously and
-// straight from LDS. Each computing group has 64 rows, and one more group only loads. They meet at
-// no barrier, but pass each place in LDS to and fro with two signals:
+// straight from LDS. Each computing group has 64 rows, and one more group only loads. It meets them
+// at no barrier: they pass each place in LDS to and fro with two signals:
 //
 //   loader    await "free", start the copies, which fire "full" when they land
 //   groups    await "full", multiply, and when the product is done, arrive at "free"

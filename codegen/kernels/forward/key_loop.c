@@ -13,6 +13,7 @@
 //
 // A wave uses only the tiles that its own rows see, but moves its part of them all. So there are
 // three loops, before, during and after its own keys, and each has the same barriers for a tile.
+// For a driver they are one loop with a branch.
 //
 // With a skew, the vector work of one step runs beside the matrix work of the next:
 //
@@ -94,7 +95,7 @@ static void end_tile(const KeyLoop *loop, Val tile, bool has_advanced) {
   if (loop->schedule->stages == 1)
     barrier(loop->k);
   if (!has_advanced) {
-    // With a skew, tile 0 is copied along with tile -1.
+    // With a skew, stage_first_keys has copied tile 0 already, so tile -1 has nothing to bring.
     Val is_due = loop->copies_tiles && loop->schedule->skew
                      ? less(loop->k, int32(loop->k, -1), tile)
                      : LLVMConstAllOnes(loop->k->i1);
@@ -165,7 +166,7 @@ static void stage_first_keys(const KeyLoop *loop) {
     fetch(loop, int32(k, 0));
     tile_commit(keys, registers, key_stage(loop, int32(k, -1)));
   }
-  barrier(k);
+  barrier(k); // shows the first step of K
 }
 
 static void prepare_first_step(const KeyLoop *loop, Val tile) {

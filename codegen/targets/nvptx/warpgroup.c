@@ -29,6 +29,7 @@ static void await_signal(Kernel *k, Val signal, Val phase) {
       "r,r", k->none, VALS(shared_address(k, signal), both(k, phase, int32(k, 1))));
 }
 
+// One lane arrives for its wave, once all lanes have come this far.
 static void arrive(Kernel *k, Val signal, int arrivals) {
   ptx(k, "bar.warp.sync -1; @$2 mbarrier.arrive.shared::cta.b64 _, [$0], $1;", "r,r,b", k->none,
       VALS(shared_address(k, signal), int32(k, arrivals), equal(k, k->lane, int32(k, 0))));
