@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(attn VERSION 0.1.0 DESCRIPTION "Compiles attention graphs to AMDGPU code objects"
+project(attn VERSION 0.1.0 DESCRIPTION "Compiles attention graphs to AMD and NVIDIA GPU kernels"
         LANGUAGES C)
 
 option(ATTN_RUNTIME_ONLY "Build only libattn-runtime, which needs no LLVM" OFF)
