@@ -3,6 +3,7 @@
 
 #include "runtime/error.h"
 #include <inttypes.h>
+#include <string.h>
 
 static const int64_t max_stride = (INT64_C(1) << 48) - 1;
 
@@ -162,10 +163,23 @@ bool call_finish_binding(AttnCall *call, const AttnShape *inputs, bool is_sample
   return call->is_bound;
 }
 
-bool attn_call_bind(AttnCall *call, const AttnShape *inputs, size_t count, AttnError *error) {
+static bool check_types(const PlanFunction *function, const char *const *types, AttnError *error) {
+  for (size_t i = 0; types && i < function->input_count; i++)
+    if (types[i] && strcmp(types[i], function->tensors[i].type) != 0)
+      return FAIL(error, "input %zu has elements of %s, but must have %s", i, types[i],
+                  function->tensors[i].type);
+  return true;
+}
+
+bool attn_call_bind_typed(AttnCall *call, const AttnShape *inputs, const char *const *types,
+                          size_t count, AttnError *error) {
   if (call_read_sizes(call, inputs, count, false, error) &&
-      call_finish_binding(call, inputs, false, error))
+      check_types(call->function, types, error) && call_finish_binding(call, inputs, false, error))
     return true;
   call_unbind(call);
   return false;
+}
+
+bool attn_call_bind(AttnCall *call, const AttnShape *inputs, size_t count, AttnError *error) {
+  return attn_call_bind_typed(call, inputs, NULL, count, error);
 }

@@ -79,8 +79,12 @@ const AttnParameter *attn_call_parameter(const AttnCall *call, size_t index);
 // the function or each other; the call is then not bound. A shape may be left open unless a size
 // is read from it. Allocates nothing.
 bool attn_call_bind(AttnCall *call, const AttnShape *inputs, size_t count, AttnError *error);
-// The same for tests: chooses small values for the sizes that the shapes leave open, and where
-// strides are NULL, takes the function's own or chooses some with gaps.
+// Also refuses an input whose element type, named as in AttnParameter, is not the function's. A
+// NULL type is not checked.
+bool attn_call_bind_typed(AttnCall *call, const AttnShape *inputs, const char *const *types,
+                          size_t count, AttnError *error);
+// attn_call_bind for tests: chooses small values for the sizes that the shapes leave open, and
+// where strides are NULL, takes the function's own or chooses some with gaps.
 bool attn_call_bind_sample(AttnCall *call, const AttnShape *inputs, size_t count, AttnError *error);
 
 // The scratch memory that a launch needs, or -1 while the call is not bound. It needs no initial

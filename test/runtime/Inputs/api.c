@@ -96,6 +96,15 @@ static void test_binding(AttnCall *call) {
   assert(attn_call_workspace_bytes(call) == -1 && output->shape[0] == -1);
 }
 
+static void test_types(AttnCall *call) {
+  const AttnShape shape = {2, (int64_t[]){3, 5}, (int64_t[]){8, 1}};
+  assert(attn_call_bind_typed(call, &shape, (const char *[]){"f32"}, 1, &error));
+  assert(attn_call_bind_typed(call, &shape, (const char *[]){NULL}, 1, &error));
+  refused(attn_call_bind_typed(call, &shape, (const char *[]){"i32"}, 1, &error),
+          "input 0 has elements of i32, but must have f32");
+  assert(attn_call_workspace_bytes(call) == -1);
+}
+
 static void test_launching(AttnCall *call) {
   static _Alignas(16) char memory[3][320];
   const AttnBuffer in = {memory[0], 84}, out = {memory[1], 60}, scratch = {memory[2], 316};
@@ -182,6 +191,7 @@ int main(int argc, char **argv) {
 
   allocations = 0;
   test_binding(call);
+  test_types(call);
   test_launching(call);
   assert(allocations == 0);
   attn_call_destroy(call);
