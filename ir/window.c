@@ -17,6 +17,12 @@ Value *build_diagonal(Builder *region, Value *offset) {
   return offset ? build_binary(region, OP_ADD, query, offset) : query;
 }
 
+Value *build_distance(Builder *region, Value *offset) {
+  Value *diagonal = build_cast(region, build_diagonal(region, offset), ELEMENT_I32);
+  Value *behind = build_binary(region, OP_SUB, diagonal, region->block->arguments.items[SCORE_KEY]);
+  return build_unary(region, OP_ABS, build_cast(region, behind, ELEMENT_F32));
+}
+
 static Value *build_is_within(Builder *b, Value *key, Value *diagonal, Value *reach, bool is_left) {
   Value *edge = build_binary(b, is_left ? OP_SUB : OP_ADD, diagonal, reach);
   Value *is_within = build_binary(b, is_left ? OP_GE : OP_LE, key, edge);

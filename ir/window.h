@@ -17,6 +17,8 @@ typedef struct Window {
 Value *build_bottom_right_offset(Builder *region, Value *key_count);
 // The key on the query's diagonal.
 Value *build_diagonal(Builder *region, Value *offset);
+// How far the key is from that diagonal, in f32, as ALiBi wants it.
+Value *build_distance(Builder *region, Value *offset);
 // Returns `score` where the query sees the key, and -inf elsewhere.
 Value *build_window(Builder *region, const Window *window, Value *score);
 

@@ -1,7 +1,7 @@
 // A standard attention from its descriptor.
 #include "ir/build_parts.h"
+#include "ir/import/descriptor_scores.h"
 #include "ir/import/import.h"
-#include "ir/score_options.h"
 
 #include <float.h>
 #include <math.h>
@@ -56,19 +56,17 @@ static bool check_descriptor(Builder *b, const AttnAttentionDesc *d) {
   return check_sizes(b, d);
 }
 
-static Value *add_input(Builder *b, AttnElement element, int rank, const int64_t *sizes) {
-  const Expr *dims[AXIS_COUNT];
-  for (int k = 0; k < rank; k++)
-    dims[k] = sizes[k] == ATTN_DYNAMIC ? NULL : expr_constant(pool_of(b), sizes[k]);
-  return build_argument(b, (Element)element, rank, dims, NULL);
-}
-
 // Returns the input with the four axes of an attention, in the order of its layout.
-static Value *add_operand(Builder *b, AttnElement element, Side side, const int64_t *sizes) {
-  int64_t stored[AXIS_COUNT];
-  for (int k = 0; k < AXIS_COUNT; k++)
-    stored[k] = sizes[side.layout == ATTN_LAYOUT_BSHD ? swap_heads_and_tokens[k] : k];
-  Value *x = add_input(b, element, AXIS_COUNT - side.is_packed, stored + side.is_packed);
+static Value *add_operand(Builder *b, const AttnAttentionDesc *d, Side side, const int64_t *sizes) {
+  const Expr *stored[AXIS_COUNT],
+      *strides[AXIS_COUNT] = {[CHANNELS] = expr_constant(pool_of(b), 1)};
+  for (int k = 0; k < AXIS_COUNT; k++) {
+    int64_t size = sizes[side.layout == ATTN_LAYOUT_BSHD ? swap_heads_and_tokens[k] : k];
+    stored[k] = size == ATTN_DYNAMIC ? NULL : expr_constant(pool_of(b), size);
+  }
+  int first = side.is_packed;
+  Value *x = build_argument(b, (Element)d->element, AXIS_COUNT - first, stored + first,
+                            d->has_strides ? strides + first : NULL);
   if (!x || !side.is_packed)
     return x;
   const Expr *const *dims = x->type->dims;
@@ -94,15 +92,13 @@ static Value *follow_table(Builder *b, Value *pages, Value *table) {
 static bool add_operands(Builder *b, const AttnAttentionDesc *d, AttentionParts *parts) {
   Side queries = {d->q_layout, d->packs_queries}, keys = {d->kv_layout, d->packs_keys};
   int64_t sizes[] = {d->batch, d->heads, d->queries, d->head_dim};
-  parts->q = swap_layout(b, add_operand(b, d->element, queries, sizes), d->q_layout);
+  parts->q = swap_layout(b, add_operand(b, d, queries, sizes), d->q_layout);
   sizes[BATCH] = d->page_size ? d->pages : d->batch;
   sizes[HEADS] = d->kv_heads ? d->kv_heads : d->heads;
   sizes[TOKENS] = d->page_size ? d->page_size : d->keys;
-  parts->k =
-      parts->q ? swap_layout(b, add_operand(b, d->element, keys, sizes), d->kv_layout) : NULL;
+  parts->k = parts->q ? swap_layout(b, add_operand(b, d, keys, sizes), d->kv_layout) : NULL;
   sizes[CHANNELS] = d->value_dim ? d->value_dim : d->head_dim;
-  parts->v =
-      parts->k ? swap_layout(b, add_operand(b, d->element, keys, sizes), d->kv_layout) : NULL;
+  parts->v = parts->k ? swap_layout(b, add_operand(b, d, keys, sizes), d->kv_layout) : NULL;
   if (!parts->v)
     return false;
   const Expr *const *q = parts->q->type->dims, *const *v = parts->v->type->dims;
@@ -110,7 +106,7 @@ static bool add_operands(Builder *b, const AttnAttentionDesc *d, AttentionParts 
       (!d->value_dim && !build_same_size(b, q[CHANNELS], v[CHANNELS], "Q and V have one head dim")))
     return false;
   if (d->page_size) {
-    Value *table = add_input(b, ATTN_I32, 2, (int64_t[]){d->batch, d->table_width});
+    Value *table = add_descriptor_input(b, ATTN_I32, 2, (int64_t[]){d->batch, d->table_width});
     const Expr *const *k = parts->k->type->dims;
     if (!build_same_size(b, k[BATCH], v[BATCH], "K and V have as many pages") ||
         !build_same_size(b, k[TOKENS], v[TOKENS], "K and V have one page size") ||
@@ -119,40 +115,24 @@ static bool add_operands(Builder *b, const AttnAttentionDesc *d, AttentionParts 
     parts->v = follow_table(b, parts->v, table);
   }
   int64_t start_count = d->batch == ATTN_DYNAMIC ? ATTN_DYNAMIC : d->batch + 1;
-  parts->query_starts = d->packs_queries ? add_input(b, ATTN_I32, 1, &start_count) : NULL;
-  parts->key_starts = d->packs_keys ? add_input(b, ATTN_I32, 1, &start_count) : NULL;
+  parts->query_starts =
+      d->packs_queries ? add_descriptor_input(b, ATTN_I32, 1, &start_count) : NULL;
+  parts->key_starts = d->packs_keys ? add_descriptor_input(b, ATTN_I32, 1, &start_count) : NULL;
   return true;
-}
-
-static Value *build_logit(Builder *region, const AttnAttentionDesc *d, Value *scale_input) {
-  Value *scale = scale_input     ? build_load(region, scale_input, NULL)
-                 : d->scale != 0 ? build_float(region, ELEMENT_F32, d->scale)
-                                 : build_default_scale(region);
-  Value *logit =
-      build_binary(region, OP_MUL, region->block->arguments.items[SCORE_ARGUMENT], scale);
-  if (d->soft_cap == 0)
-    return logit;
-  Value *cap = build_float(region, ELEMENT_F32, d->soft_cap);
-  Value *bounded = build_unary(region, OP_TANH, build_binary(region, OP_DIV, logit, cap));
-  return build_binary(region, OP_MUL, bounded, cap);
 }
 
 int import_descriptor(Builder *b, const AttnAttentionDesc *d, Value *results[2]) {
   AttentionParts parts = {
       .element = (Element)d->element, .has_lse = d->returns_lse, .lse_element = ELEMENT_F32};
-  if (!check_descriptor(b, d) || !add_operands(b, d, &parts))
+  ScoreInputs inputs = {0};
+  if (!check_descriptor(b, d) || !add_operands(b, d, &parts) ||
+      !add_score_inputs(b, d, &parts, &inputs))
     return 0;
-  ScoreOptions options = {.mask = d->mask};
-  options.key_lengths = d->has_key_lengths ? add_input(b, ATTN_I32, 1, &d->batch) : NULL;
-  options.sinks = d->has_sinks ? add_input(b, ATTN_F32, 1, &d->heads) : NULL;
-  Value *scale = d->has_scale_input ? add_input(b, ATTN_F32, 0, NULL) : NULL;
 
   Builder region;
   Op *op = begin_attention(b, &parts, &region);
-  if (!op)
-    return 0;
-  Value *yields[2] = {build_logit(&region, d, scale)};
-  if (!build_score_options(&region, &options, yields) ||
+  Value *yields[2];
+  if (!op || !build_descriptor_scores(&region, d, &inputs, yields) ||
       !build_yield(b, op, yields, d->has_sinks ? 2 : 1))
     return 0;
 

@@ -108,9 +108,7 @@ static Value *build_bias(Builder *region, const Inputs *in, const Expr *const *i
 
 static Value *build_alibi(Builder *region, const Inputs *in, const Expr *const *indices,
                           Value *offset) {
-  Value *diagonal = build_cast(region, build_diagonal(region, offset), ELEMENT_I32);
-  Value *behind = build_binary(region, OP_SUB, diagonal, region->block->arguments.items[SCORE_KEY]);
-  Value *distance = build_unary(region, OP_ABS, build_cast(region, behind, ELEMENT_F32));
+  Value *distance = build_distance(region, offset);
   return build_binary(region, OP_MUL, distance, build_load(region, in->slopes, indices));
 }
 

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 from attention_case import softmax_times
+from dropout_reference import keep_mask
 from programs import REFERENCE, run
 from tolerances import assert_close
 from under_test import MAIN_TARGET
@@ -12,6 +13,7 @@ from under_test import MAIN_TARGET
 F32, BSHD, DYNAMIC = 7, 1, -1
 BATCH, HEADS, DIM, PAGES, PAGE_SIZE = 3, 4, 8, 5, 3
 MASKS = {"0": None, "t": (0, None, 0, 0), "b": (1, None, 0, 0), "b:2,1,1": (1, 2, 1, 1)}
+DROPOUT, SEED, OFFSET = 0.25, 11, 5
 random = np.random.default_rng(7)
 
 
@@ -44,7 +46,57 @@ def starts(sequences):
     return np.cumsum([0] + [x.shape[1] for x in sequences], dtype=np.int32)
 
 
-def check_one(target, run_time_sizes):
+def on_axes(axes, make, extents):
+    """An input with those axes of the scores, and the same with the others broadcast."""
+    shape = [n if axes >> axis & 1 else 1 for axis, n in enumerate(extents)]
+    x = make(*shape)
+    lacking = tuple(axis for axis in range(4) if not axes >> axis & 1)
+    return x.squeeze(lacking), np.broadcast_to(x, extents)
+
+
+class ScoreInputs:
+    """Chooses among the inputs that follow the scale, and says what they do."""
+
+    def __init__(self, d, queries, keys):
+        d |= {name: flip() * int(random.integers(1, 16)) for name in ("bias_axes", "mask_axes")}
+        flags = "has_alibi", "has_window_input", "has_dropout", "has_strides"
+        d |= {name: flip() for name in flags}
+        self.d, extents = d, (BATCH, HEADS, queries, keys)
+        bias, self.bias = on_axes(d["bias_axes"], normal, extents)
+        mask, self.mask = on_axes(d["mask_axes"], lambda *shape: normal(*shape) > -1, extents)
+        self.slopes = abs(normal(HEADS))
+        self.window = random.integers(-1, 3, 2, dtype=np.int32)
+        optional = {"bias_axes": bias, "mask_axes": mask, "has_alibi": self.slopes}
+        optional["has_window_input"] = self.window
+        self.arrays = [array for name, array in optional.items() if d[name]]
+        self.arrays += [np.float32(DROPOUT), np.array([SEED, OFFSET])] * d["has_dropout"]
+
+    def apply(self, b, logits, length):
+        d, (_, queries, keys) = self.d, logits.shape
+        i, j = np.ogrid[:queries, :keys]
+        ahead = j - i - (d["mask"] != "t") * (length - queries)
+        if d["bias_axes"]:
+            logits = logits + self.bias[b, :, :queries, :keys]
+        if d["has_alibi"]:
+            logits = logits - self.slopes[:, None, None] * abs(ahead)
+        if d["mask_axes"]:
+            logits = np.where(self.mask[b, :, :queries, :keys], logits, -np.inf)
+        if d["has_window_input"]:
+            (left, right), sink_tokens = self.window, d["mask"] == "b:2,1,1"
+            is_past = (left >= 0) & (-ahead > left) & (j >= sink_tokens)
+            logits = np.where(is_past | (right >= 0) & (ahead > right), -np.inf, logits)
+        return logits
+
+    def factors(self, b, queries, keys):
+        """What dropout multiplies the weights by."""
+        if not self.d["has_dropout"]:
+            return 1
+        heads = range(b * HEADS, (b + 1) * HEADS)
+        kept = [keep_mask(SEED, OFFSET, head, queries, keys, DROPOUT) for head in heads]
+        return np.stack(kept) / (1 - DROPOUT)
+
+
+def check_one(target, run_time_sizes, has_score_inputs=False):
     d = {"element": F32, "q_layout": flip(), "kv_layout": flip(), "mask": random.choice([*MASKS])}
     d |= {name: flip() for name in ("packs_queries", "has_key_lengths", "has_sinks", "returns_lse")}
     d |= {"packs_keys": d["packs_queries"] * flip(), "has_scale_input": flip()}
@@ -77,15 +129,21 @@ def check_one(target, run_time_sizes):
     optional |= {"has_sinks": sinks, "has_scale_input": np.float32(scale)}
     inputs += [array for name, array in optional.items() if d[name]]
 
+    more = has_score_inputs and ScoreInputs(d, *(max(x.shape[1] for x in xs) for xs in (q, k)))
+    inputs += more.arrays if more else []
+
     results = []
     for b in range(BATCH):
         keys, values = (x[b].repeat(HEADS // kv_heads, 0) for x in (k, v))
         logits = q[b] @ keys.swapaxes(1, 2) * scale
         if d["soft_cap"]:
             logits = d["soft_cap"] * np.tanh(logits / d["soft_cap"])
+        logits = more.apply(b, logits, lengths[b]) if more else logits
         visible = visible_keys(d["mask"], *logits.shape[1:], lengths[b])
         logits = np.where(visible, logits, -np.inf).astype("f8")
-        results.append(softmax_times(logits, values, sinks[:, None, None]))
+        weights, lse = softmax_times(logits, np.eye(logits.shape[2]), sinks[:, None, None])
+        factors = more.factors(b, *logits.shape[1:]) if more else 1
+        results.append((weights * factors @ values, lse))
     out, lse = zip(*results, strict=True)
     wanted = [lay_out(out, d["q_layout"], d["packs_queries"])]
     wanted += [lay_out(lse, 0, d["packs_queries"])[..., 0]] * d["returns_lse"]
@@ -105,3 +163,7 @@ for _ in range(20):
     check_one(REFERENCE, SEQUENCE_SIZES + MODEL_SIZES)
 for _ in range(4):
     check_one(MAIN_TARGET, SEQUENCE_SIZES)
+for _ in range(40):
+    check_one(REFERENCE, SEQUENCE_SIZES + MODEL_SIZES, True)
+for _ in range(8):
+    check_one(MAIN_TARGET, SEQUENCE_SIZES, True)

@@ -68,6 +68,15 @@ typedef enum AttnLayout {
   ATTN_LAYOUT_BSHD, // [batch, tokens, heads, head dim]
 } AttnLayout;
 
+// The axes of the scores, in order. A bias or mask has some of them, and is broadcast over the
+// rest.
+typedef enum AttnScoreAxis {
+  ATTN_AXIS_BATCH = 1,
+  ATTN_AXIS_HEADS = 2,
+  ATTN_AXIS_QUERIES = 4,
+  ATTN_AXIS_KEYS = 8,
+} AttnScoreAxis;
+
 // A standard attention. Any size may be ATTN_DYNAMIC, and zero is the default for each field but
 // `element` and the sizes that have no comment.
 //
@@ -78,6 +87,12 @@ typedef enum AttnLayout {
 //   key lengths   i32 [batch]
 //   sink logits   f32 [heads]
 //   scale         f32
+//   bias          `bias_element`, on `bias_axes`; added after the soft cap
+//   mask          i1, on `mask_axes`; true where the key is visible
+//   slopes        f32 [heads]; ALiBi adds -slope * abs(i + off - j)
+//   window        i32 [2]: left and right, as in AttnWindow, with the sink tokens of `mask`
+//   dropout       f32, the probability; then i64 [2], the seed and the offset
+// `off` is that of AttnWindow for `mask`, and bottom-right where `mask` is NULL or "0".
 // The results are O, laid out as Q, and with `returns_lse` f32 [batch, heads, queries].
 typedef struct AttnAttentionDesc {
   size_t size;
@@ -104,6 +119,15 @@ typedef struct AttnAttentionDesc {
   double scale;     // 1 / sqrt(head_dim) by default
   double soft_cap;  // scaled scores s become soft_cap * tanh(s / soft_cap)
   const char *mask; // see attn_window_decode()
+
+  // Sums of AttnScoreAxis, where 0 means no such input. On a packed side, the axis counts from the
+  // sequence's first token, and the host makes it as long as the longest sequence.
+  unsigned bias_axes, mask_axes;
+  AttnElement bias_element; // `element` by default
+  bool has_alibi;
+  bool has_window_input; // it hides keys as well as `mask`
+  bool has_dropout;
+  bool has_strides; // each axis of Q, K and V but the last has a run-time stride
 } AttnAttentionDesc;
 
 // Adds a whole function to the module.

@@ -32,6 +32,13 @@ static const struct {
     FIELD(scale, REAL),
     FIELD(soft_cap, REAL),
     FIELD(mask, TEXT),
+    FIELD(bias_axes, ENUM),
+    FIELD(mask_axes, ENUM),
+    FIELD(bias_element, ENUM),
+    FIELD(has_alibi, BOOL),
+    FIELD(has_window_input, BOOL),
+    FIELD(has_dropout, BOOL),
+    FIELD(has_strides, BOOL),
 };
 
 static void set_field(AttnAttentionDesc *desc, const char *setting) {
