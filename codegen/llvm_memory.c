@@ -74,9 +74,9 @@ bool has_memory_to_generate(const Compilation *compilation, LLVMModuleRef module
     all += count;
     largest = count > largest ? count : largest;
   }
-  size_t copies = compilation->target->mends_assembly ? COPIES_IN_MENDED_TEXT
-                  : emit == ATTN_EMIT_HSACO           ? COPIES_IN_OBJECT
-                                                      : COPIES_IN_TEXT;
+  size_t copies = compilation->target->has_errata ? COPIES_IN_MENDED_TEXT
+                  : emit == ATTN_EMIT_HSACO       ? COPIES_IN_OBJECT
+                                                  : COPIES_IN_TEXT;
   return can_allocate(compilation, SET_UP_BYTES + all * BYTES_PER_INSTRUCTION +
                                        largest * BYTES_PER_INSTRUCTION_OF_LARGEST_KERNEL +
                                        copies * constant_bytes(compilation));

@@ -39,6 +39,7 @@ Val kernel_tensor_map(Kernel *k, int number);
 // A pointer to the start of the tensor's buffer.
 Val kernel_buffer(Kernel *k, const Storage *storage);
 void kernel_set_attribute(Kernel *k, const char *name, const char *value);
+unsigned attribute_kind(const char *name);
 // Makes a constant global of the module.
 Val kernel_global(Kernel *k, const void *bytes, size_t size);
 
@@ -110,6 +111,7 @@ void set_metadata(Kernel *k, Val instruction, const char *kind, LLVMMetadataRef 
 LLVMMetadataRef metadata_string(Kernel *k, const char *text);
 
 Val byte_address(Kernel *k, Val pointer, Val offset);
+Val lds_at(Kernel *k, int offset);
 Val load(Kernel *k, LLVMTypeRef type, Val pointer, int alignment);
 // From memory that this kernel never writes.
 Val load_invariant(Kernel *k, LLVMTypeRef type, Val pointer, int alignment);
@@ -171,6 +173,7 @@ Val in_any_lane(Kernel *k, Val condition);
 Val lanes_where(Kernel *k, Val condition);
 // The number of the thread's wave in the workgroup, known to be the same in all its lanes.
 Val wave_number(Kernel *k);
+Val wave_group_number(Kernel *k);
 Val from_first_lane(Kernel *k, Val value);
 Val from_lane(Kernel *k, Val value, int lane);
 // The 32-bit value of lane `lane ^ distance`, for a power of two.

@@ -5,6 +5,10 @@
 
 enum { BUFFER_ALIGNMENT = 16 };
 
+unsigned attribute_kind(const char *name) {
+  return LLVMGetEnumAttributeKindForName(name, strlen(name));
+}
+
 void kernel_set_attribute(Kernel *k, const char *name, const char *value) {
   LLVMAddAttributeAtIndex(
       k->function, LLVMAttributeFunctionIndex,

@@ -9,6 +9,10 @@ Val byte_address(Kernel *k, Val pointer, Val offset) {
   return LLVMBuildGEP2(k->builder, k->i8, pointer, &offset, 1, "");
 }
 
+Val lds_at(Kernel *k, int offset) {
+  return byte_address(k, k->lds, int32(k, offset));
+}
+
 Val load(Kernel *k, LLVMTypeRef type, Val pointer, int alignment) {
   Val value = LLVMBuildLoad2(k->builder, type, pointer, "");
   LLVMSetAlignment(value, alignment);

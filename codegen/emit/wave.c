@@ -18,6 +18,10 @@ Val wave_number(Kernel *k) {
   return from_first_lane(k, quotient(k, k->thread, int32(k, k->target->wave_size)));
 }
 
+Val wave_group_number(Kernel *k) {
+  return quotient(k, wave_number(k), int32(k, GROUP_WAVES));
+}
+
 Val from_lane(Kernel *k, Val value, int lane) {
   return k->vendor->from_lane(k, value, lane);
 }

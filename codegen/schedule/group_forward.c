@@ -45,7 +45,6 @@ void choose_for_wave_groups(Forward *forward) {
   s->groups =
       problem->is_exact && !is_crowded && problem_widest_dim(problem) <= PANEL_COLUMNS ? 3 : 2;
   s->tile_keys = is_crowded ? FEWEST_KEYS : MAX_TILE_KEYS;
-  s->stages = 2;
   s->direct = 1;
   s->skew = 1;
 }

@@ -43,10 +43,7 @@ bool problem_describe(Program *program, const Op *op, Problem *problem) {
       .element = q->element,
       .head_dim = (int)q->dims[3]->number,
       .value_dim = (int)v->dims[3]->number,
-      .batch =
-          packing.query_starts
-              ? expr_offset(module->exprs, op->operands[packing.query_starts]->type->dims[0], -1)
-              : q->dims[0],
+      .batch = attention_sequence_count(module->exprs, op),
       .heads = q->dims[1],
       .group = expr_div(module->exprs, q->dims[1], v->dims[1]),
       .queries = q->dims[2],

@@ -1,5 +1,12 @@
 #include "codegen/schedule/target.h"
 
+int adjacent_phase(int lane, int bytes, bool is_write) {
+  (void)is_write;
+  return lane * bytes / 128;
+}
+
+const Banks adjacent_banks = {128, 128, adjacent_phase};
+
 const Matrix *target_matrix(const Target *target, Element element, int rows) {
   const Matrix *found = NULL;
   for (const Matrix *matrix = target->matrices; matrix->size; matrix++)

@@ -32,6 +32,10 @@ typedef struct Banks {
   int (*phase)(int lane, int bytes, bool is_write);
 } Banks;
 
+// The plainest: adjacent lanes go together, 128 bytes at a time.
+int adjacent_phase(int lane, int bytes, bool is_write);
+extern const Banks adjacent_banks;
+
 typedef struct Vendor Vendor;
 
 typedef struct Target {
@@ -55,7 +59,7 @@ typedef struct Target {
   bool has_wave_groups;       // see group_loop.h
   bool driver_compiles;       // and so chooses the registers, and the order of instructions
   bool has_dynamic_lds;       // the launch gives its size
-  bool mends_assembly;        // its code goes through text twice, which takes much more memory
+  bool has_errata;            // that LLVM lacks: mending its assembly takes much more memory
   bool converts_bf16;
   bool flushes_f16_subnormals; // its matrix instructions read them as 0
 } Target;

@@ -156,10 +156,7 @@ Val *tile_registers(const Tile *tile) {
 
 // The last pass may have fewer subtiles than there are threads.
 static Val has_subtile(const Tile *tile, Subtile subtile) {
-  Kernel *k = tile->tiling->k;
-  if (subtile.number->max < subtile_count(tile))
-    return LLVMConstAllOnes(k->i1);
-  return less(k, emit_of_thread(tile->tiling, subtile.number), int32(k, subtile_count(tile)));
+  return is_below(tile->tiling, subtile.number, subtile_count(tile));
 }
 
 static Subtile locate_piece(const Tile *tile, Subtile subtile, int run, int piece) {
@@ -171,10 +168,7 @@ static Subtile locate_piece(const Tile *tile, Subtile subtile, int run, int piec
 }
 
 static Val has_column(const Tile *tile, const Expr *column) {
-  Kernel *k = tile->tiling->k;
-  int64_t width = tile->slice.storage->type->dims[AXIS_COLUMN]->number;
-  return column->max < width ? LLVMConstAllOnes(k->i1)
-                             : less(k, emit_of_thread(tile->tiling, column), int32(k, width));
+  return is_below(tile->tiling, column, slice_width(&tile->slice));
 }
 
 // The descriptor covers just the tile's tokens in range, so that the hardware gives zeros for the

@@ -19,6 +19,11 @@ Val emit_of_thread(const Tiling *t, const Expr *e) {
   return emit_expr32(t->k, &t->at, e);
 }
 
+Val is_below(const Tiling *t, const Expr *e, int64_t limit) {
+  return e->max < limit ? LLVMConstAllOnes(t->k->i1)
+                        : less(t->k, emit_of_thread(t, e), int32(t->k, limit));
+}
+
 const Expr *lane_row(const Tiling *t, int row) {
   return own_row(t->k->exprs, &t->fragments, t->thread, row);
 }

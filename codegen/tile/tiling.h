@@ -21,6 +21,8 @@ typedef struct Tiling {
 Tiling tiling_create(Kernel *k, Fragments fragments, int threads);
 // An i32 that depends only on the thread.
 Val emit_of_thread(const Tiling *t, const Expr *e);
+// Compares such a one, at no cost where its range settles that.
+Val is_below(const Tiling *t, const Expr *e, int64_t limit);
 // The number in the workgroup of one of the lane's rows.
 const Expr *lane_row(const Tiling *t, int row);
 // Where in a row the lane's fragment of a result starts.

@@ -7,10 +7,6 @@
 
 #include <math.h>
 
-static bool is_float(const Value *value) {
-  return element_info[value->type->element].is_float;
-}
-
 static unsigned role_from_operands(const Op *op, const uint8_t *roles) {
   unsigned given = 0;
   for (int k = 0; k < op->operand_count; k++)
@@ -54,7 +50,7 @@ static bool takes_logits(const Op *op, const uint8_t *roles) {
 void find_roles(const Block *block, uint8_t *roles) {
   for (size_t n = 0; n < block->ops.count; n++) {
     const Op *op = block->ops.items[n];
-    if (is_float(op->results))
+    if (value_is_float(op->results))
       roles[op->results->id] |= role_from_operands(op, roles) & ~ROLE_LOGIT;
     if (op_has_scores(op)) {
       roles[op->region->results.items[0]->id] |= ROLE_LOGIT;

@@ -6,10 +6,6 @@
 //   vector unit   copy n+1   P, dS            add dQ(n-1)        |
 #include "codegen/kernels/backward/step_loop.h"
 
-static Val own_group(Kernel *k) {
-  return quotient(k, wave_number(k), int32(k, GROUP_WAVES));
-}
-
 static TileSource own_tile(const TokenBlock *block, int pair) {
   Kernel *k = block->tiling->k;
   Val start = block->starts[ATTENTION_K];
@@ -60,7 +56,7 @@ static void begin(StepLoop *loop, Step first, Step second) {
   for (int n = 0; n < count; n++)
     zeros[n] = int32(k, 0);
   write_score_gradients(loop, int32(k, 0), (Val *[MAX_LANE_ROWS]){zeros, zeros, zeros, zeros});
-  loop->group = own_group(k);
+  loop->group = wave_group_number(k);
   show_to_groups(k);
 }
 

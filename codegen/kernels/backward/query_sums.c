@@ -120,8 +120,7 @@ static void add_column(const QuerySums *sums, QueryRows rows, const Expr *column
   int width = sums->block->backward->problem->head_dim;
   Val first = emit_of_thread(t, group_position(k->exprs, transposer_results(t), t->thread));
   Val offset = times(k, add(k, times(k, first, width), emit_of_thread(t, column)), 4);
-  Val has_column = column->max < width ? LLVMConstAllOnes(k->i1)
-                                       : less(k, emit_of_thread(t, column), int32(k, width));
+  Val has_column = is_below(t, column, width);
   for (int e = 0; e < sums->tile.columns / t->fragments.groups; e++) {
     Val term = mul(k, elements[e], scale);
     int position = result_position(transposer_results(t), e);

@@ -19,10 +19,6 @@ int padded_width(const TokenBlock *block, int pair) {
                      (int)result_of(block, pair)->type->dims[AXIS_COLUMN]->number);
 }
 
-Val lds_at(Kernel *k, int offset) {
-  return byte_address(k, k->lds, int32(k, offset));
-}
-
 TileSource tile_source(const StepLoop *loop, const StagedTile *staged, int pair, Step step) {
   Kernel *k = loop->k;
   int side = 1 - loop->block->task->side;

@@ -50,7 +50,6 @@ const Storage *result_of(const TokenBlock *block, int pair);
 int padded_width(const TokenBlock *block, int pair);
 
 HeadSlice operand_slice(const TokenBlock *block, int side, int pair, Val head);
-Val lds_at(Kernel *k, int offset);
 // For a loop that multiplies from registers.
 void load_own_rows(StepLoop *loop);
 void create_query_sums(StepLoop *loop);

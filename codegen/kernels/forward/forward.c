@@ -84,12 +84,7 @@ void emit_forward(Kernel *k, const Launch *launch) {
   const Problem *problem = forward->problem;
   Tiling tiling = tiling_create(k, forward->fragments, launch->threads);
   RowBlock block = locate_rows(&tiling, launch, k->workgroup);
-  if (block.is_outside) {
-    Branch outside = begin_if(k, block.is_outside);
-    store_empty_rows(&block);
-    end_if(k, outside);
-    return_if(k, block.is_outside);
-  }
+  leave_if_outside(&block, true);
   KeyPass pass = {&block, SCORE_VISIBLE, problem->visible, problem->certain, false};
   Softmax softmax = loop_over_keys(&pass);
   pass.has_dirty_values = attention_hides_outside_bounds(problem->op);

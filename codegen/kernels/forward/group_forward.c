@@ -22,11 +22,11 @@ static Ring create_ring(Kernel *k, const Forward *forward, int tiles, int stages
                         int *signals) {
   const GroupHooks *hooks = k->vendor->groups;
   Ring ring = {.stages = stages, .tile_bytes = tile_bytes, .count = variable(k, int32(k, 0))};
-  ring.tiles = byte_address(k, k->lds, int32(k, tiles));
-  ring.signals = byte_address(k, k->lds, int32(k, *signals));
+  ring.tiles = lds_at(k, tiles);
+  ring.signals = lds_at(k, *signals);
   Branch first = begin_if(k, equal(k, k->thread, int32(k, 0)));
   for (int n = 0; n < 2 * stages; n++, *signals += SIGNAL_BYTES)
-    hooks->create_signal(k, byte_address(k, k->lds, int32(k, *signals)),
+    hooks->create_signal(k, lds_at(k, *signals),
                          n % 2 ? forward->schedule.waves : GROUP_WAVES * k->target->wave_size);
   end_if(k, first);
   return ring;
@@ -83,13 +83,7 @@ static void do_block(const Tiling *t, const Launch *launch, const Rings *rings, 
   Kernel *k = t->k;
   const Problem *problem = launch->forward->problem;
   RowBlock block = locate_rows(t, launch, number);
-  if (block.is_outside) {
-    Branch outside = begin_if(k, block.is_outside);
-    if (!loads)
-      store_empty_rows(&block);
-    end_if(k, outside);
-    return_if(k, block.is_outside);
-  }
+  leave_if_outside(&block, !loads);
   const KeyPass pass = {&block, SCORE_VISIBLE, problem->visible, problem->certain, false};
   if (loads) {
     load_block(launch, &pass, rings);
@@ -125,7 +119,7 @@ void emit_group_forward(Kernel *k, const Launch *launch) {
   int groups = forward->schedule.groups, threads = forward->schedule.waves * k->target->wave_size;
   Rings rings = create_rings(k, forward);
   Tiling tiling = tiling_create(k, forward->fragments, threads);
-  Val group = quotient(k, wave_number(k), int32(k, GROUP_WAVES));
+  Val group = wave_group_number(k);
   Val loads = equal(k, group, int32(k, groups));
 
   Branch loader = begin_if(k, loads);

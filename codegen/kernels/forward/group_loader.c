@@ -31,9 +31,7 @@ static void copy_row(const Loader *loader, HeadSlice slice, Val token, Val is_wa
   slice.at.of[INDEX_THREAD] = loader->tiling->at.of[INDEX_THREAD];
   for (int first = 0; first < width; first += PANEL_COLUMNS) {
     const Expr *column = expr_offset(pool, expr_scale(pool, loader->chunk, CHUNK_COLUMNS), first);
-    Val has_column = column->max < width
-                         ? LLVMConstAllOnes(k->i1)
-                         : less(k, emit_of_thread(loader->tiling, column), int32(k, width));
+    Val has_column = is_below(loader->tiling, column, width);
     Val address = slice_address(k, &slice, token,
                                 expr_min(pool, column, expr_constant(pool, width - CHUNK_COLUMNS)));
     Val place = byte_address(k, lds, int32(k, first / PANEL_COLUMNS * panel_rows * PANEL_PITCH));

@@ -125,7 +125,7 @@ Softmax compute_block(const Launch *launch, const KeyPass *pass, const Rings *ri
   Kernel *k = t->k;
   GroupLoop loop = {
       .k = k, .hooks = k->vendor->groups, .launch = launch, .pass = pass, .rings = rings};
-  loop.group = quotient(k, wave_number(k), int32(k, GROUP_WAVES));
+  loop.group = wave_group_number(k);
   weights_create(&loop.weights, pass);
   for (int row = 0; row < t->fragments.rows; row++) {
     loop.operands[row] = NEW(k->arena, Val, operand_words(t, loop.weights.step_keys));

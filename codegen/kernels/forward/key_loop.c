@@ -260,7 +260,7 @@ static void load_queries(KeyLoop *loop) {
   }
   loop->queries.words = operand_words(t, loop->keys.columns);
   operands_park(t, &loop->queries, loop->schedule->parks * loop->queries.words,
-                byte_address(k, k->lds, int32(k, forward_tile_bytes(block->forward))));
+                lds_at(k, forward_tile_bytes(block->forward)));
 }
 
 Softmax loop_over_keys(const KeyPass *pass) {

@@ -85,10 +85,21 @@ void store_row(const RowBlock *block, const Softmax *softmax, int row, Val is_wa
                  is_wanted);
 }
 
-void store_empty_rows(const RowBlock *block) {
+static void store_empty_rows(const RowBlock *block) {
   const Tiling *t = block->tiling;
   Softmax nothing = softmax_create(t, 1, block->forward->output_width);
   for (int row = 0; row < t->fragments.rows; row++)
     store_finished(block, &nothing, row, softmax_finish(&nothing, row, NULL),
                    LLVMConstAllOnes(t->k->i1));
+}
+
+void leave_if_outside(const RowBlock *block, bool store_rows) {
+  Kernel *k = block->tiling->k;
+  if (!block->is_outside)
+    return;
+  Branch outside = begin_if(k, block->is_outside);
+  if (store_rows)
+    store_empty_rows(block);
+  end_if(k, outside);
+  return_if(k, block->is_outside);
 }

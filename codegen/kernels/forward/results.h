@@ -7,7 +7,8 @@
 
 // Finishes the softmax of one of the lane's rows, with its sink, and stores it where `is_wanted`.
 void store_row(const RowBlock *block, const Softmax *softmax, int row, Val is_wanted);
-// For a block that lies outside every packed sequence.
-void store_empty_rows(const RowBlock *block);
+// Leaves the kernel if the block lies outside every packed sequence. Waves that `store_rows` first
+// store them as empty.
+void leave_if_outside(const RowBlock *block, bool store_rows);
 
 #endif

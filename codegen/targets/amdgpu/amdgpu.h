@@ -23,7 +23,6 @@ typedef struct Chip {
   bool has_memory_modes;    // sramecc and xnack
   bool has_signed_offsets;  // in a lane's 32 bits beside a scalar base
   bool preloads_arguments;  // the first ones arrive in registers
-  bool has_errata;          // that LLVM 22 does not work around; see errata.h
 } Chip;
 
 static inline const Chip *chip_of(const Target *target) {

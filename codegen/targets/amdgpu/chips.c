@@ -52,11 +52,6 @@ static const Matrix gfx1250_matrices[] = {
     {0},
 };
 
-static int adjacent_phase(int lane, int bytes, bool is_write) {
-  (void)is_write;
-  return lane * bytes / 128;
-}
-
 // A 16-byte read serves lanes 0-3 with 20-23, and 4-7 with 16-19.
 static int crossed_phase(int lane, int bytes, bool is_write) {
   if (is_write || bytes < 16)
@@ -71,7 +66,6 @@ static int wide_phase(int lane, int bytes, bool is_write) {
   return lane / 32 * 2 + (lane / 4 + lane / 8 + lane / 16) % 2;
 }
 
-static const Banks adjacent_banks = {128, 128, adjacent_phase};
 static const Banks crossed_banks = {128, 128, crossed_phase};
 static const Banks wide_banks = {256, 128, wide_phase};
 
@@ -116,11 +110,10 @@ static const Chip chips[] = {
     {{"gfx1250", &amdgpu_vendor, gfx1250_matrices, &wide_banks, reserved_names, .wave_size = 32,
       .compute_units = 256, .dies = 1, .lds_bytes = 163840, .unit_lds_bytes = 327680,
       .simd_registers = 1024, .register_granule = 16, .wave_slots = 16, .max_registers = 256,
-      .converts_bf16 = true, .mends_assembly = true},
+      .converts_bf16 = true, .has_errata = true},
      .transcendental_slots = 1,
      .has_bf16_operands = true,
      .has_memory_modes = true,
-     .has_errata = true,
      .has_signed_offsets = true},
 };
 

@@ -15,13 +15,13 @@ static void remove_feature(Kernel *k, const char *name) {
 
 static void set_limits(Kernel *k, const Launch *launch) {
   const Target *target = k->target;
-  int fewest = chip_of(target)->has_errata ? target->simd_registers / target->max_registers : 0;
+  int fewest = target->has_errata ? target->simd_registers / target->max_registers : 0;
   int waves = launch->waves_per_simd > fewest ? launch->waves_per_simd : fewest;
   if (waves)
     kernel_set_attribute(
         k, "amdgpu-waves-per-eu",
         arena_format(k->arena, launch->waves_per_simd ? "%d,%d" : "%d", waves, waves));
-  if (chip_of(target)->has_errata) {
+  if (target->has_errata) {
     // LLVM drops the request above where LDS leaves room for fewer waves.
     remove_feature(k, "1024-addressable-vgprs");
     kernel_set_attribute(k, "amdgpu-num-sgpr", arena_format(k->arena, "%d", ERRATA_FIRST_SCALAR));
@@ -37,7 +37,7 @@ void amdgpu_begin_kernel(Kernel *k, const Launch *launch) {
                        arena_format(k->arena, "%d,%d", launch->threads, launch->threads));
   set_limits(k, launch);
   // LLVM takes as many as fit, and keeps a prologue for firmware that does not preload.
-  unsigned in_register = LLVMGetEnumAttributeKindForName("inreg", strlen("inreg"));
+  unsigned in_register = attribute_kind("inreg");
   for (unsigned n = 0; chip_of(k->target)->preloads_arguments && n < LLVMCountParams(k->function) &&
                        n < MAX_PRELOADED;
        n++)

@@ -41,7 +41,7 @@ static void assemble(Llvm *llvm, const Text *assembly, Text *object) {
 }
 
 void amdgpu_generate(Llvm *llvm, AttnEmit emit, Text *assembly, Text *object) {
-  if (chip_of(llvm->compilation->target)->has_errata) {
+  if (llvm->compilation->target->has_errata) {
     Text unmended = {.arena = assembly->arena};
     llvm_generate(llvm, LLVMAssemblyFile, &unmended);
     if (llvm->error[0])

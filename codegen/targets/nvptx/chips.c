@@ -23,17 +23,10 @@ static const Matrix matrices[] = {
     {0},
 };
 
-static int adjacent_phase(int lane, int bytes, bool is_write) {
-  (void)is_write;
-  return lane * bytes / 128;
-}
-
-static const Banks banks = {128, 128, adjacent_phase};
-
 static const char *const reserved_names[] = {"_", "WARP_SZ", "function_name", "inlined_at", NULL};
 
 #define AMPERE_ON(chip)                                                                            \
-  chip, &nvptx_vendor, matrices, &banks, reserved_names, .wave_size = 32, .dies = 1,               \
+  chip, &nvptx_vendor, matrices, &adjacent_banks, reserved_names, .wave_size = 32, .dies = 1,      \
       .simd_registers = 512, .register_granule = 8, .wave_slots = 16, .max_registers = 255,        \
       .transposing_read_bytes = 16, .adds_atomically = true, .copies_to_lds = true,                \
       .converts_bf16 = true, .driver_compiles = true, .has_dynamic_lds = true

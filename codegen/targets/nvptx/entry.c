@@ -5,10 +5,6 @@
 
 enum { TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
 
-static unsigned attribute_kind(const char *name) {
-  return LLVMGetEnumAttributeKindForName(name, strlen(name));
-}
-
 // The copy engine reads the map where the launch has put it.
 static void pass_by_value(Kernel *k, unsigned position) {
   static const char in_place[] = "nvvm.grid_constant";

@@ -13,7 +13,7 @@ Val ptx(Kernel *k, const char *text, const char *constraints, LLVMTypeRef result
                                   false, LLVMInlineAsmDialectATT, false);
   Val instruction = LLVMBuildCall2(k->builder, type, assembly, arguments, count, "");
   // Many of these need the whole warp, so LLVM must not copy one into the arms of a branch.
-  unsigned convergent = LLVMGetEnumAttributeKindForName("convergent", strlen("convergent"));
+  unsigned convergent = attribute_kind("convergent");
   LLVMAddCallSiteAttribute(instruction, LLVMAttributeFunctionIndex,
                            LLVMCreateEnumAttribute(k->context, convergent, 0));
   return instruction;

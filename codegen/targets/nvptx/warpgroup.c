@@ -135,6 +135,14 @@ static void end_products(Text *text) {
   text_format(text, "wgmma.commit_group.sync.aligned; }");
 }
 
+// For products that start their sums afresh. Returns the accumulators.
+static Val *end_new_products(Kernel *k, Statement *statement) {
+  end_products(&statement->text);
+  Val *sums = NEW(k->arena, Val, statement->results / BLOCK_ELEMENTS);
+  end_statement(k, statement, sums, BLOCK_ELEMENTS);
+  return sums;
+}
+
 static Val *start_scores(Kernel *k, Element element, Val own, int own_tokens, Val tile, int tokens,
                          int depth) {
   Statement statement = begin_statement(k, tokens / 2);
@@ -148,10 +156,7 @@ static Val *start_scores(Kernel *k, Element element, Val own, int own_tokens, Va
     write_product(&statement.text, element, tokens);
     text_format(&statement.text, "a, b, %d, 1, 1, 0, 0;\n", column > 0);
   }
-  end_products(&statement.text);
-  Val *scores = NEW(k->arena, Val, statement.results / BLOCK_ELEMENTS);
-  end_statement(k, &statement, scores, BLOCK_ELEMENTS);
-  return scores;
+  return end_new_products(k, &statement);
 }
 
 static Val *start_transposed(Kernel *k, Element element, Val first, Val second, int tokens) {
@@ -165,10 +170,7 @@ static Val *start_transposed(Kernel *k, Element element, Val first, Val second, 
     write_product(&statement.text, element, PANEL_COLUMNS);
     text_format(&statement.text, "a, b, %d, 1, 1, 1, 1;\n", token > 0);
   }
-  end_products(&statement.text);
-  Val *sums = NEW(k->arena, Val, statement.results / BLOCK_ELEMENTS);
-  end_statement(k, &statement, sums, BLOCK_ELEMENTS);
-  return sums;
+  return end_new_products(k, &statement);
 }
 
 static void start_values(Kernel *k, Element element, Val *const *weights, Val values, int key_count,

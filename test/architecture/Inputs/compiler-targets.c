@@ -18,5 +18,5 @@ Processor compiler_row(size_t index) {
                      .unit_lds_bytes = target->unit_lds_bytes,
                      .flushes_f16_subnormals = target->flushes_f16_subnormals,
                      .has_signed_offsets = chip_of(target)->has_signed_offsets,
-                     .needs_entry_sequence = chip_of(target)->has_errata};
+                     .needs_entry_sequence = target->has_errata};
 }
