@@ -77,8 +77,8 @@ Val *pack_words(Kernel *k, Element element, const Val *values, int count) {
   return words;
 }
 
-void store_run(Kernel *k, const HeadSlice *slice, Val token, const Expr *first, const Expr *column,
-               int width, const Val *words, int count) {
+void store_run(Kernel *k, const HeadSlice *slice, Val token, const Expr *column, int width,
+               const Val *words, int count) {
   int element_bytes = element_info[slice->storage->type->element].bytes;
   int most = count * element_bytes < CHUNK_BYTES ? count : CHUNK_BYTES / element_bytes;
   int piece = storage_run(k->exprs, slice->storage, AXIS_COLUMN, most);
@@ -95,7 +95,7 @@ void store_run(Kernel *k, const HeadSlice *slice, Val token, const Expr *first, 
     Branch inside =
         begin_if(k, at->max < width ? LLVMConstAllOnes(k->i1)
                                     : less(k, emit_expr(k, &slice->at, at), int32(k, width)));
-    store(k, value, slice_address(k, slice, token, expr_add(k->exprs, first, at)), bytes);
+    store(k, value, slice_address(k, slice, token, at), bytes);
     end_if(k, inside);
   }
 }
@@ -134,8 +134,8 @@ static const Expr *own_start(const Tiling *t, const Fragments *f, int width) {
                   share_start(pool, f, t->thread, own_width(t, width)));
 }
 
-static void store_through_formula(const Tiling *t, const HeadSlice *slice, Val token,
-                                  const Val *elements, Val is_zero, Val is_wanted) {
+static void store_by_elements(const Tiling *t, const HeadSlice *slice, Val token,
+                              const Val *elements, Val is_zero, Val is_wanted) {
   Kernel *k = t->k;
   const Fragments *f = &t->outputs;
   Branch wanted = begin_if(k, is_wanted);
@@ -143,7 +143,7 @@ static void store_through_formula(const Tiling *t, const HeadSlice *slice, Val t
   for (int n = 0; result_position(f, n) < own_width(t, slice_width(slice)); n += length) {
     Val results[MAX_RUN];
     for (int e = 0; e < length; e++)
-      results[e] = choose(k, is_zero, float32(k, 0), elements[n + e]);
+      results[e] = is_zero ? choose(k, is_zero, float32(k, 0), elements[n + e]) : elements[n + e];
     const Expr *column =
         expr_offset(k->exprs, own_start(t, f, slice_width(slice)), result_position(f, n));
     run_store(k, &(Run){slice->storage->formula, slice, token, column, length}, results);
@@ -151,16 +151,17 @@ static void store_through_formula(const Tiling *t, const HeadSlice *slice, Val t
   end_if(k, wanted);
 }
 
-void fragment_store(const Tiling *t, const HeadSlice *slice, Val token, const Expr *first,
-                    int width, const Val *elements, Val is_zero, Val is_wanted) {
+void fragment_store(const Tiling *t, const HeadSlice *slice, Val token, int width,
+                    const Val *elements, Val is_zero, Val is_wanted) {
   Kernel *k = t->k;
-  if (slice->storage->formula) {
-    store_through_formula(t, slice, token, elements, is_zero, is_wanted);
-    return;
-  }
   Fragments f = t->outputs;
   Element element = slice->storage->type->element;
   int bytes = element_info[element].bytes;
+  bool fills_words = f.chunk * bytes % 4 == 0;
+  if (slice->storage->formula || !fills_words) {
+    store_by_elements(t, slice, token, elements, is_zero, is_wanted);
+    return;
+  }
   // Stores of one word would each fill half a sector. The accumulators cover whole rounds of
   // trades.
   bool trades = f.chunk * bytes == 4 && f.matrix->group_stride == 1 && f.groups == CHUNK_WORDS &&
@@ -175,7 +176,7 @@ void fragment_store(const Tiling *t, const HeadSlice *slice, Val token, const Ex
   Branch wanted = begin_if(k, is_wanted);
   for (int n = 0; n < count; n += f.chunk) {
     const Expr *column = expr_offset(k->exprs, own_start(t, &f, width), result_position(&f, n));
-    store_run(k, slice, token, first, column, width, words + n * bytes / 4, f.chunk);
+    store_run(k, slice, token, column, width, words + n * bytes / 4, f.chunk);
   }
   end_if(k, wanted);
 }

@@ -165,7 +165,7 @@ Val relative_weight(Kernel *k, Val a, Val b) {
 void store_total(Kernel *k, const HeadSlice *slice, Val token, Val peak, Val sum) {
   const Expr *zero = expr_constant(k->exprs, 0);
   if (expr_equals(slice->storage->type->dims[AXIS_COLUMN], 2)) {
-    store_run(k, slice, token, zero, zero, 2, pack_words(k, ELEMENT_F32, VALS(peak, sum)), 2);
+    store_run(k, slice, token, zero, 2, pack_words(k, ELEMENT_F32, VALS(peak, sum)), 2);
     return;
   }
   Val log2_sum = math(k, MATH_FAST_LOG2, sum);

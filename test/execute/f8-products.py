@@ -52,6 +52,7 @@ check(
         grouped.but(dim=48, value_dim=208, mask="b:70,0", lengths=(290, 151)),
         grouped.but(dim=256, keys=304, page=16, query_starts=(0, 140, 150), scale=0.1),
         grouped.but(queries=40, keys=144, mask="0", score=BIAS, dim=64),
+        grouped.but(element="f8E4M3FN", queries=40, keys=144, dim=64),
     ],
     ("--split-kv=1", [grouped.but(queries=33, keys=8192, dim=48, mask="0", edit=level_values)]),
 )

@@ -139,8 +139,7 @@ static void store_row(const TokenBlock *block, const StepLoop *loop, Val slot, i
   Val token =
       slot ? emit_of_thread(t, lane_row(t, row)) : add(k, block->starts[side], block->rows[row]);
   Val exists = less(k, block->rows[row], block->counts[side]);
-  fragment_store(t, &slice, token, expr_constant(k->exprs, 0), slice_width(&slice), elements, NULL,
-                 exists);
+  fragment_store(t, &slice, token, slice_width(&slice), elements, NULL, exists);
 }
 
 static void store_sums(const TokenBlock *block, const StepLoop *loop, Val slot) {

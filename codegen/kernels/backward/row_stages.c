@@ -65,7 +65,7 @@ static Val *load_floats(const RowPass *pass, const Storage *storage) {
 static void store_floats(const RowPass *pass, const Storage *storage, const Val *floats) {
   Kernel *k = pass->tiling.k;
   HeadSlice slice = {storage, pass->at};
-  fragment_store(&pass->tiling, &slice, pass->at.of[AXIS_TOKEN], expr_constant(k->exprs, 0),
+  fragment_store(&pass->tiling, &slice, pass->at.of[AXIS_TOKEN],
                  (int)storage->type->dims[AXIS_COLUMN]->number, floats, NULL,
                  LLVMConstAllOnes(k->i1));
 }

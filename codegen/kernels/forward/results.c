@@ -18,16 +18,15 @@ static void store_split(const RowBlock *block, int row, RowTotal total, const Va
   const Tiling *t = block->tiling;
   Kernel *k = t->k;
   const Forward *forward = block->forward;
-  const Expr *zero = expr_constant(k->exprs, 0);
   Val in_block = emit_of_thread(t, lane_row(t, row));
   HeadSlice out = head_slice(k, forward->partial_out, int32(k, 0), block->slot);
   Val weighs = negation(k, equal(k, total.sum, float32(k, 0)));
   bool has_sink = forward->problem->op->region->results.count > YIELD_SINK;
-  fragment_store(t, &out, in_block, zero, forward->output_width, elements,
+  fragment_store(t, &out, in_block, forward->output_width, elements,
                  has_sink ? total.is_empty : NULL, both(k, is_wanted, weighs));
   Branch writer = begin_if(k, both(k, is_wanted, stores_totals(t)));
   const HeadSlice sums = {forward->partial_sum, out.at};
-  store_run(k, &sums, in_block, zero, zero, 2,
+  store_run(k, &sums, in_block, expr_constant(k->exprs, 0), 2,
             pack_words(k, ELEMENT_F32, VALS(total.peak, total.sum)), 2);
   end_if(k, writer);
 }
@@ -39,8 +38,7 @@ static void store_whole(const RowBlock *block, int row, RowTotal total, const Va
   const Forward *forward = block->forward;
   Val token = block->rows[row].token;
   HeadSlice out = row_slice(block, forward->out, row);
-  fragment_store(t, &out, token, expr_constant(k->exprs, 0), forward->problem->value_dim, elements,
-                 total.is_empty, is_wanted);
+  fragment_store(t, &out, token, forward->problem->value_dim, elements, total.is_empty, is_wanted);
   if (!forward->lse)
     return;
   Branch writer = begin_if(k, both(k, is_wanted, stores_totals(t)));
