@@ -93,8 +93,6 @@ struct Vendor {
   Val (*widen_f8)(Kernel *k, Element element, Val word, bool upper);
   // With 8-bit matrices: four f32 values that do not overflow the type, as one word.
   Val (*narrow_f8)(Kernel *k, Element element, const Val *values);
-  // NULL, or the sum of such words' values, within 2^-8 if none is negative. They are 2^n words.
-  Val (*add_up_f8)(Kernel *k, Element element, const Val *words, int count);
   // With 8-bit matrices: the lower two bytes of two words, or the upper ones, taken from each in
   // turn.
   Val (*zip_bytes)(Kernel *k, Val first, Val second, bool upper);

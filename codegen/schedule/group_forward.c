@@ -20,8 +20,9 @@ GroupLds group_lds(const Forward *forward) {
   int key_pitch = panel_count(forward->problem->k) * PANEL_PITCH;
   GroupLds lds = {.query_bytes = GROUP_ROWS * key_pitch,
                   .key_bytes = s->tile_keys * key_pitch,
-                  .value_bytes = s->tile_keys * panel_count(forward->problem->v) * PANEL_PITCH,
-                  .turned_bytes = turns_values(forward) ? forward->output_width * PANEL_PITCH : 0};
+                  .value_bytes = s->tile_keys * panel_count(forward->problem->v) * PANEL_PITCH};
+  if (turns_values(forward))
+    lds.turned_bytes = (forward->output_width + SUM_COLUMNS) * PANEL_PITCH;
   lds.keys = lds.queries + s->groups * lds.query_bytes;
   lds.values = lds.keys + s->stages * lds.key_bytes;
   lds.turned = lds.values + s->stages * lds.value_bytes;
@@ -65,7 +66,10 @@ void settle_wave_groups(const Target *target, Forward *forward) {
   // Three groups have 160 registers a lane.
   if (s->groups > 2 && forward->output_width > 2 * PANEL_COLUMNS)
     s->groups = 2;
-  bool is_crowded = forward->output_width > (s->groups > 2 ? 1 : 2) * PANEL_COLUMNS;
+  // A tile's 8-bit sums must be added to the whole output, so there long tiles pay even then.
+  bool is_crowded = s->groups > 2
+                        ? forward->output_width > PANEL_COLUMNS
+                        : forward->output_width > 2 * PANEL_COLUMNS && !turns_values(forward);
   s->stages = 2;
   if (s->tile_keys < FEWEST_KEYS || is_crowded || group_lds(forward).bytes > target->lds_bytes)
     s->tile_keys = FEWEST_KEYS;

@@ -20,6 +20,9 @@ static inline bool turns_values(const Forward *forward) {
   return element_is_f8(forward->problem->element);
 }
 
+// A turned tile has so many more columns, all of one value, which add up the weights.
+enum { SUM_COLUMNS = 8 };
+
 // The matrix unit reads V straight from LDS, so no wave can clear it at hidden keys, and the loop
 // makes no second pass. Where a row needs one it stores NaN, and the other loop then repairs it.
 bool needs_repair(const Problem *problem);

@@ -318,11 +318,6 @@ static Val *as_rounded_to_f8(const Tiling *t, const Val *elements, int count) {
 
 Val add_as_rounded_to_f8(const Tiling *t, Val sum, const Val *elements, int count) {
   Kernel *k = t->k;
-  Element element = t->fragments.matrix->element;
-  if (k->vendor->add_up_f8)
-    return add(
-        k, sum,
-        k->vendor->add_up_f8(k, element, round_to_f8(k, element, elements, count), count / 4));
   const Val *rounded = as_rounded_to_f8(t, elements, count);
   for (int n = 0; n < count; n++)
     sum = add(k, sum, rounded[n]);

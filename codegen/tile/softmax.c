@@ -150,7 +150,7 @@ Val *softmax_weigh(const Softmax *softmax, int row, const Val *values, int count
     weights[n] = fast_exp2(k, weights[n]);
   if (softmax->sums_rounded)
     sum = add_as_rounded_to_f8(softmax->tiling, sum, weights, count);
-  else
+  else if (!softmax->caller_sums)
     for (int n = 0; n < count; n++)
       sum = add(k, sum, weights[n]);
   set(k, softmax->rows[row].sum, sum);

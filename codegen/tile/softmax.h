@@ -20,6 +20,7 @@ typedef struct Softmax {
   int width;            // of the output, padded
   int lift;             // the sums and the output are 2^lift times too large
   bool sums_rounded;    // the weights lose so much in an 8-bit product that their sum must too
+  bool caller_sums;     // a product adds up the weights, and the caller adds that to the sum
   bool rows_rise_alone; // so that no row's bits depend on the others in its wave
   bool never_trails;    // the running maximum is the true one
   RowSoftmax rows[MAX_LANE_ROWS];

@@ -37,6 +37,16 @@ static Ring create_ring(Kernel *k, int readers, int tiles, int stages, int tile_
   return ring;
 }
 
+// Each of a row's four lanes gets the same sum, and so they take a quarter each.
+static void fill_sum_columns(Kernel *k, const Forward *forward, const Ring *turned) {
+  enum { QUARTERS = 0x28282828, WORD_BYTES = 4, WORDS = SUM_COLUMNS * PANEL_PITCH / WORD_BYTES };
+  Val offset = plus(k, times(k, modulo(k, k->thread, int32(k, WORDS)), WORD_BYTES),
+                    forward->output_width * PANEL_PITCH);
+  for (int stage = 0; stage < turned->stages; stage++)
+    store(k, int32(k, QUARTERS),
+          byte_address(k, turned->tiles, plus(k, offset, stage * turned->tile_bytes)), WORD_BYTES);
+}
+
 static Rings create_rings(Kernel *k, const Forward *forward) {
   GroupLds at = group_lds(forward);
   int stages = forward->schedule.stages, signals = at.signals;
@@ -46,8 +56,10 @@ static Rings create_rings(Kernel *k, const Forward *forward) {
   rings.keys = create_ring(k, waves, at.keys, stages, at.key_bytes, &signals);
   rings.values = create_ring(k, turns_values(forward) ? GROUP_WAVES : waves, at.values, stages,
                              at.value_bytes, &signals);
-  if (turns_values(forward))
+  if (turns_values(forward)) {
     rings.turned = create_ring(k, waves, at.turned, stages, at.turned_bytes, &signals);
+    fill_sum_columns(k, forward, &rings.turned);
+  }
   KERNEL_INVARIANT(k, signals <= at.bytes);
   k->vendor->groups->show_lds(k);
   barrier(k); // the signals exist

@@ -7,8 +7,7 @@
 //   group 1       ... softmax(n-1) ...              softmax(n) ..................
 //
 // An 8-bit product keeps only about 14 bits of its sums, so there each tile's start at 0, and the
-// vector unit adds them up. They take the registers of the scores, and so a group does one thing at
-// a time. Its turn is then for the softmax, while the other has its products.
+// vector unit adds them up.
 #include "codegen/kernels/forward/group_loop.h"
 
 #include "codegen/kernels/forward/maxima.h"
@@ -41,9 +40,15 @@ static Slot await_keys(const GroupLoop *loop) {
                     LLVMConstInt(loop->k->i1, !loop->launch->map_count, false));
 }
 
+static Slot await_turned(const GroupLoop *loop) {
+  return await_full(loop, &loop->rings->turned, LLVMConstNull(loop->k->i1));
+}
+
 // Only the first and the last tile can stick out.
 static Slot await_values(const GroupLoop *loop, Val tile, bool may_be_last) {
   Kernel *k = loop->k;
+  if (turns_values(loop->launch->forward))
+    return await_turned(loop);
   Val is_from_threads = LLVMConstInt(k->i1, !loop->launch->map_count, false);
   if (may_be_last || loop->run.starts_early)
     is_from_threads = either(k, tile_sticks_out(loop->pass, &loop->run, tile), is_from_threads);
@@ -56,6 +61,44 @@ static Val *start_scores(const GroupLoop *loop, Slot keys) {
                                    loop->weights.step_keys, problem->head_dim);
 }
 
+// Some columns of an 8-bit product with V. The last piece has the sum of the weights too.
+typedef struct Piece {
+  int first, width;
+  bool is_last;
+} Piece;
+
+static Piece piece_at(const GroupLoop *loop, int first, int width) {
+  return (Piece){first, width, first + width == loop->weights.softmax.width};
+}
+
+static Val *start_piece(const GroupLoop *loop, Val *const *operands, Slot values, Piece piece) {
+  Kernel *k = loop->k;
+  return loop->hooks->start_turned_values(
+      k, loop->launch->forward->problem->element, operands,
+      byte_address(k, values.lds, int32(k, piece.first * PANEL_PITCH)), loop->weights.step_keys,
+      piece.width + piece.is_last * SUM_COLUMNS);
+}
+
+static void add_piece(const GroupLoop *loop, Val *sums, Slot values, Piece piece) {
+  Kernel *k = loop->k;
+  const Weights *weights = &loop->weights;
+  const Softmax *softmax = &weights->softmax;
+  const Tiling *t = softmax->tiling;
+  int count = accumulator_count(t, piece.width);
+  loop->hooks->pin(k, sums, count + piece.is_last);
+  if (piece.is_last)
+    loop->hooks->arrive(k, values.free, 1);
+  const Val *output = softmax->output + accumulator_count(t, piece.first);
+  for (int n = 0; n < count; n++)
+    set(k, output[n], add(k, get(k, output[n]), sums[n]));
+  for (int row = 0; piece.is_last && row < t->fragments.rows; row++) {
+    Val sum = *accumulated_elements(t, sums + count, SUM_COLUMNS, row), decay = float32(k, 1);
+    if (weights->owes_decay)
+      decay = choose(k, get(k, weights->owes_decay), get(k, weights->rows[row].decay), decay);
+    set(k, softmax->rows[row].sum, multiply_add(k, sum, decay, get(k, softmax->rows[row].sum)));
+  }
+}
+
 static Val *start_values(const GroupLoop *loop, Slot values) {
   Kernel *k = loop->k;
   const Softmax *softmax = &loop->weights.softmax;
@@ -65,6 +108,8 @@ static Val *start_values(const GroupLoop *loop, Slot values) {
       *output = get_all(k, softmax->output, accumulator_count(t, softmax->width));
   for (int row = 0; row < t->fragments.rows; row++)
     operands[row] = get_all(k, loop->operands[row], operand_words(t, keys));
+  if (turns_values(loop->launch->forward))
+    return start_piece(loop, operands, values, piece_at(loop, 0, softmax->width));
   loop->hooks->start_values(k, loop->launch->forward->problem->element, operands, values.lds, keys,
                             softmax->width, output);
   return output;
@@ -92,6 +137,10 @@ static void finish_values(const GroupLoop *loop, Val *output, Slot values) {
   const Softmax *softmax = &loop->weights.softmax;
   int count = accumulator_count(softmax->tiling, softmax->width);
   loop->hooks->await_products(loop->k, 0);
+  if (turns_values(loop->launch->forward)) {
+    add_piece(loop, output, values, piece_at(loop, 0, softmax->width));
+    return;
+  }
   loop->hooks->pin(loop->k, output, count);
   set_all(loop->k, softmax->output, output, count);
   loop->hooks->arrive(loop->k, values.free, 1);
@@ -168,34 +217,25 @@ static void take_tiles(GroupLoop *loop, bool is_only_range) {
   Loop tiles = begin_loop(k, int32(k, 1), loop->run.count, int32(k, 1));
   take_tile(loop, tiles.counter);
   end_loop(k, tiles);
+  set(k, loop->weights.owes_decay, LLVMConstNull(k->i1));
 }
 
-// Beside a wide output there is room only for some columns' sums at a time.
-static void add_turned_values(const GroupLoop *loop, Val *const *operands) {
+static void add_pieces(const GroupLoop *loop, Val *const *operands) {
   Kernel *k = loop->k;
-  const Softmax *softmax = &loop->weights.softmax;
-  int width = softmax->width > 2 * PANEL_COLUMNS ? PANEL_COLUMNS : softmax->width;
-  int count = accumulator_count(softmax->tiling, width);
-  Slot values = await_full(loop, &loop->rings->turned, LLVMConstNull(k->i1));
-  for (int first = 0; first < softmax->width; first += width) {
-    LLVMBasicBlockRef piece = width < softmax->width ? begin_repeat(k) : NULL;
-    Val *sums = loop->hooks->start_turned_values(
-        k, loop->launch->forward->problem->element, operands,
-        byte_address(k, values.lds, int32(k, first * PANEL_PITCH)), loop->weights.step_keys, width);
+  Slot values = await_turned(loop);
+  for (int first = 0; first < loop->weights.softmax.width; first += PANEL_COLUMNS) {
+    LLVMBasicBlockRef once = begin_repeat(k); // or the driver would start them all, and spill
+    Piece piece = piece_at(loop, first, PANEL_COLUMNS);
+    Val *sums = start_piece(loop, operands, values, piece);
     loop->hooks->await_products(k, 0);
-    loop->hooks->pin(k, sums, count);
-    if (first + width == softmax->width)
-      loop->hooks->arrive(k, values.free, 1);
-    const Val *output = softmax->output + accumulator_count(softmax->tiling, first);
-    for (int n = 0; n < count; n++)
-      sums[n] = add(k, get(k, output[n]), sums[n]);
-    set_all(k, output, sums, count);
-    if (piece)
-      never_repeat(k, piece);
+    add_piece(loop, sums, values, piece);
+    never_repeat(k, once);
   }
 }
 
-static void take_f8_tiles(GroupLoop *loop) {
+// Beside a wide output, the sums of an 8-bit product take the registers of the scores, some columns
+// at a time. So a group does one thing at a time, and its turn is for the softmax.
+static void take_tiles_in_pieces(GroupLoop *loop) {
   Kernel *k = loop->k;
   weights_enter_range(&loop->weights, loop->run.keys, loop->run.starts_early);
   Loop tiles = begin_loop(k, int32(k, 0), loop->run.count, int32(k, 1));
@@ -209,7 +249,7 @@ static void take_f8_tiles(GroupLoop *loop) {
   pin_weights(loop, fragments);
   pass_turn(loop);
   weights_pack(&loop->weights, fragments);
-  add_turned_values(loop, fragments);
+  add_pieces(loop, fragments);
   tiles.stays_rolled = true;
   end_loop(k, tiles);
 }
@@ -228,9 +268,9 @@ Softmax compute_block(const Launch *launch, const KeyPass *pass, const Rings *ri
       byte_address(k, queries.lds, times(k, loop.group, group_lds(launch->forward).query_bytes));
   Val holds_queries = variable(k, LLVMConstAllOnes(k->i1));
   loop.run = each_tile_run(pass, &ranges, loop.weights.logit.key_alignment);
-  bool is_f8 = turns_values(launch->forward);
-  if (is_f8)
-    take_f8_tiles(&loop);
+  bool in_pieces = turns_values(launch->forward) && loop.weights.softmax.width > 2 * PANEL_COLUMNS;
+  if (in_pieces)
+    take_tiles_in_pieces(&loop);
   else
     take_tiles(&loop, !may_have_several(&ranges));
 
@@ -238,7 +278,7 @@ Softmax compute_block(const Launch *launch, const KeyPass *pass, const Rings *ri
   loop.hooks->arrive(k, queries.free, 1);
   set(k, holds_queries, LLVMConstNull(k->i1));
   end_if(k, done);
-  if (!is_f8) {
+  if (!in_pieces) {
     Slot values = await_values(&loop, plus(k, loop.run.count, -1), true);
     finish_values(&loop, start_values(&loop, values), values);
   }

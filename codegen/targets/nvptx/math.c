@@ -63,27 +63,14 @@ Val nvptx_widen_f8(Kernel *k, Element element, Val word, bool upper) {
   return widen_pair(k, f8_pair_as_f16(k, element, word, upper));
 }
 
-// The instruction's first operand becomes the upper byte.
+// The instruction's first operand becomes the upper byte. LLVM would join the halves in a later
+// block, where the driver needs an instruction for it.
 Val nvptx_narrow_f8(Kernel *k, Element element, const Val *values) {
   KERNEL_INVARIANT(k, element == ELEMENT_F8E4M3FN);
-  Val pairs[2];
-  for (int n = 0; n < 2; n++)
-    pairs[n] = call(k, "llvm.nvvm.ff.to.e4m3x2.rn", k->i16, VALS(values[2 * n + 1], values[2 * n]));
-  return reinterpret(k, gather_vector(k, pairs, 2), k->i32);
-}
-
-// As a tree, in pairs of f16, which takes a third of the instructions that f32 would. The pairs
-// have no more than 128 terms each, and so cannot overflow.
-Val nvptx_add_up_f8(Kernel *k, Element element, const Val *words, int count) {
-  KERNEL_INVARIANT(k, element == ELEMENT_F8E4M3FN && count <= 64 && !(count & (count - 1)));
-  Val *pairs = NEW(k->arena, Val, 2 * count);
-  for (int n = 0; n < 2 * count; n++)
-    pairs[n] = f8_pair_as_f16(k, element, words[n / 2], n % 2);
-  for (int left = count; left > 0; left /= 2)
-    for (int n = 0; n < left; n++)
-      pairs[n] = add(k, pairs[2 * n], pairs[2 * n + 1]);
-  Val sums = widen_pair(k, pairs[0]);
-  return add(k, extract(k, sums, 0), extract(k, sums, 1));
+  return ptx(k,
+             "{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, $2, $1; "
+             "cvt.rn.satfinite.e4m3x2.f32 high, $4, $3; mov.b32 $0, {low, high}; }",
+             "=r,f,f,f,f", k->i32, VALS(values[0], values[1], values[2], values[3]));
 }
 
 Val nvptx_join_halves(Kernel *k, Val first, Val second, bool upper) {

@@ -25,7 +25,6 @@ const Vendor nvptx_vendor = {
     .join_halves = nvptx_join_halves,
     .widen_f8 = nvptx_widen_f8,
     .narrow_f8 = nvptx_narrow_f8,
-    .add_up_f8 = nvptx_add_up_f8,
     .multiply = nvptx_multiply,
     .wide_offset = nvptx_wide_offset,
     .add_atomically = nvptx_add_atomically,

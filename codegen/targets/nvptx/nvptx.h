@@ -37,7 +37,6 @@ void nvptx_keep_order(Kernel *k);
 Val nvptx_math(Kernel *k, MathFunction function, Val x);
 Val nvptx_widen_f8(Kernel *k, Element element, Val word, bool upper);
 Val nvptx_narrow_f8(Kernel *k, Element element, const Val *values);
-Val nvptx_add_up_f8(Kernel *k, Element element, const Val *words, int count);
 Val nvptx_join_halves(Kernel *k, Val first, Val second, bool upper);
 Val nvptx_multiply(Kernel *k, const Matrix *matrix, const Val *a_words, const Val *b_words, Val c);
 
