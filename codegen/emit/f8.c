@@ -1,5 +1,7 @@
 #include "codegen/emit/f8.h"
 
+#include "codegen/emit/vendor.h"
+
 enum { F32_FRACTION = 23, F32_BIAS = 127, SIGN_SHIFT = 24 };
 
 static Val shift_right(Kernel *k, Val word, int count) {
@@ -37,6 +39,33 @@ Val decode_f8(Kernel *k, Element element, Val bits) {
   Val sign =
       LLVMBuildShl(k->builder, both(k, bits, int32(k, format.sign)), int32(k, SIGN_SHIFT), "");
   return reinterpret(k, either(k, reinterpret(k, value, k->i32), sign), k->f32);
+}
+
+// The upper byte of each half of the word, as an f16. E5M2 is just that byte, and E4M3 has one bit
+// less of exponent.
+static Val ocp_as_f16(Kernel *k, Element element, Val word) {
+  enum { SIGN = 0x8000, MAGNITUDE = 0x7F00, E4M3_LAST_BIT = 0x80, TOP_EXPONENT_BIT = 0x4000 };
+  enum { E4M3_FACTOR = 256 };
+  const int64_t twice = 0x10001;
+  LLVMTypeRef pair = LLVMVectorType(k->f16, 2);
+  if (element == ELEMENT_F8E5M2)
+    return reinterpret(k, both(k, word, int32(k, (SIGN | MAGNITUDE) * twice)), pair);
+  Val magnitudes = shift_right(k, both(k, word, int32(k, MAGNITUDE * twice)), 1);
+  // Only a NaN, which is all ones, carries that far.
+  Val nans =
+      both(k, plus(k, magnitudes, E4M3_LAST_BIT * twice), int32(k, TOP_EXPONENT_BIT * twice));
+  word = either(k, either(k, both(k, word, int32(k, SIGN * twice)), magnitudes), nans);
+  Val factor = LLVMConstReal(k->f16, E4M3_FACTOR);
+  return mul(k, reinterpret(k, word, pair), gather_vector(k, VALS(factor, factor)));
+}
+
+Val decode_f8_of_word(Kernel *k, Element element, Val word, int byte) {
+  if (converts_f8(k->target, element))
+    return extract(k, k->vendor->widen_f8(k, element, word, byte / 2), byte % 2);
+  if (element != ELEMENT_F8E4M3FN && element != ELEMENT_F8E5M2)
+    return decode_f8(k, element, resize(k, shift_right(k, word, 8 * byte), k->i8));
+  word = LLVMBuildShl(k->builder, word, int32(k, byte % 2 ? 0 : 8), "");
+  return LLVMBuildFPExt(k->builder, extract(k, ocp_as_f16(k, element, word), byte / 2), k->f32, "");
 }
 
 Val encode_f8(Kernel *k, Element element, Val value) {

@@ -2,6 +2,7 @@
 #include "codegen/schedule/attention.h"
 
 #include "codegen/schedule/f8_products.h"
+#include "codegen/schedule/formula.h"
 #include "codegen/schedule/group_forward.h"
 #include "codegen/schedule/tile_map.h"
 
@@ -43,6 +44,11 @@ bool lower_attention(Program *program, const Op *op) {
   if (!problem_describe(program, op, problem))
     return false;
   choose_product_type(program, problem);
+  // Another graph may store the same K or V, and so round them with their scales.
+  if (!problem->is_invariant) {
+    problem->k = leave_out_scale(program, problem->k);
+    problem->v = leave_out_scale(program, problem->v);
+  }
   tile_map_attach(program, problem);
   return lower_whole_forward(program, problem, program->storage[op->results[0].id],
                              op->result_count > 1 ? program->storage[op->results[1].id] : NULL);

@@ -55,6 +55,17 @@ static BufferAccess paged_access(const Program *program, const Storage *storage,
   return access;
 }
 
+Stretch token_stretch(ExprPool *pool, const Storage *storage, int tokens) {
+  Stretch stretch = {storage_stride(pool, storage, AXIS_TOKEN), tokens, 1};
+  Storage page = *storage;
+  for (int length = KEY_GRAIN; expr_equals(stretch.stride, 0) && length >= KEY_GRAIN / 2;
+       length /= 2)
+    if ((page.offset = offset_in_page(pool, storage, length)))
+      stretch = (Stretch){storage_stride(pool, &page, AXIS_TOKEN), length, length};
+  stretch.stride = expr_scale(pool, stretch.stride, element_info[storage->type->element].bytes);
+  return stretch;
+}
+
 BufferAccess proven_access(const Program *program, const Storage *storage, int tokens) {
   BufferAccess access = strided_access(program, storage, tokens);
   return access.may_fail ? (BufferAccess){0} : access;

@@ -27,4 +27,12 @@ BufferAccess proven_access(const Program *program, const Storage *storage, int t
 BufferAccess streamed_access(const Program *program, const Storage *storage, int tokens,
                              int most_pages);
 
+// Without buffers: so many tokens of a tile lie evenly, if it starts at a multiple of `alignment`.
+typedef struct Stretch {
+  const Expr *stride; // in bytes; 0 if they do not
+  int tokens, alignment;
+} Stretch;
+
+Stretch token_stretch(ExprPool *pool, const Storage *storage, int tokens);
+
 #endif

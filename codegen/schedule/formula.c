@@ -1,6 +1,7 @@
 #include "codegen/schedule/formula.h"
 
 #include "codegen/schedule/problem.h"
+#include "ir/inspect.h"
 
 Storage *source_storage(const Program *program, const Op *load, const Storage *tensor,
                         const Type *type, const Expr *const *indices) {
@@ -72,23 +73,26 @@ static bool can_be_main(ExprPool *pool, const MapSource *source, const Type *typ
          source->span * bytes >= CHUNK_BYTES;
 }
 
-static bool only_widens(const Op *op) {
-  Element element = op->results->type->element;
-  return op->kind == OP_LOAD
-             ? element_info[element].bytes == 1
-             : op->kind == OP_CAST && element_info[element].is_float && !element_is_f8(element);
+// What it is before any casts to floats of 16 bits or more.
+static const Value *before_casts(const Value *value) {
+  while (defined_by(value, OP_CAST) && element_info[value->type->element].is_float &&
+         !element_is_f8(value->type->element))
+    value = value->op->operands[0];
+  return value;
+}
+
+static bool is_widened_byte(const Value *value) {
+  value = before_casts(value);
+  return defined_by(value, OP_LOAD) && element_info[value->type->element].bytes == 1;
 }
 
 const Formula *describe_formula(const Program *program, const Op *map, const Type *type,
                                 const Value *given, const Expr *const *indices) {
+  const Value *value = map->region->results.items[0];
   Formula *formula = NEW(program->arena, Formula, 1);
-  *formula =
-      (Formula){map, given, indices, .only_widens = map->region->results.items[0]->op != NULL};
+  *formula = (Formula){map, given, indices, .only_widens = is_widened_byte(value), .value = value};
   for (size_t n = 0; n < map->region->ops.count; n++) {
     const Op *op = map->region->ops.items[n];
-    formula->only_widens &= only_widens(op);
-    for (int k = 0; k < op->operand_count; k++)
-      formula->only_widens &= op->operands[k]->op != NULL;
     if (op->kind != OP_LOAD || op->attr.load.tensor == given)
       continue;
     MapSource *source = &formula->sources[formula->source_count++];
@@ -97,6 +101,37 @@ const Formula *describe_formula(const Program *program, const Op *map, const Typ
       formula->main = source;
   }
   return formula;
+}
+
+static bool is_one_for_a_head(const Formula *formula, const Value *value) {
+  value = before_casts(value);
+  for (int s = 0; s < formula->source_count; s++)
+    if (formula->sources[s].load == value->op)
+      return !source_varies(&formula->sources[s]);
+  return defined_by(value, OP_CONSTANT);
+}
+
+const Storage *leave_out_scale(const Program *program, const Storage *storage) {
+  const Formula *formula = storage->formula;
+  const Value *product = formula ? before_casts(formula->value) : NULL;
+  if (!product || !defined_by(product, OP_MUL) || !element_info[product->type->element].is_float ||
+      element_is_f8(product->type->element))
+    return storage;
+  for (int n = 0; n < 2; n++) {
+    const Value *number = product->op->operands[n], *scale = product->op->operands[1 - n];
+    if (!is_widened_byte(number) || !is_one_for_a_head(formula, scale))
+      continue;
+    Formula *unscaled = arena_copy(program->arena, formula, 1, sizeof *formula);
+    if (formula->main)
+      unscaled->main = unscaled->sources + (formula->main - formula->sources);
+    unscaled->only_widens = true;
+    unscaled->value = number;
+    unscaled->scale = scale;
+    Storage *copy = arena_copy(program->arena, storage, 1, sizeof *storage);
+    copy->formula = unscaled;
+    return copy;
+  }
+  return storage;
 }
 
 int other_source_registers(const Formula *formula, const MapSource *main, int columns) {

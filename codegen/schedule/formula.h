@@ -25,6 +25,8 @@ typedef struct Formula {
   MapSource sources[MAX_SOURCES];
   const MapSource *main; // NULL, or one that can be moved as a stored tile is
   bool only_widens;      // an 8-bit number, which is exact in any float
+  const Value *value;    // what the map yields, or that without its scale
+  const Value *scale;    // NULL, or that scale, which the kernel is left to apply
 } Formula;
 
 // `type` has the four axes. Without `indices` it is the map's, perhaps with fewer columns. The
@@ -33,6 +35,11 @@ Storage *source_storage(const Program *program, const Op *load, const Storage *t
                         const Type *type, const Expr *const *indices);
 const Formula *describe_formula(const Program *program, const Op *map, const Type *type,
                                 const Value *given, const Expr *const *indices);
+
+// Where the tensor is 8-bit numbers times one scale for each head, gives it without the scale,
+// which then costs a product for each score or result, and none for each element. Otherwise the
+// same.
+const Storage *leave_out_scale(const Program *program, const Storage *storage);
 
 // The columns that one access serves in a run of so many, and the bytes that it takes for them.
 static inline int run_span(const MapSource *source, int columns) {

@@ -14,11 +14,25 @@ static void pack_heads(ExprPool *pool, Forward *forward) {
   forward->head_sets = packs ? problem->k->type->dims[1] : problem->heads;
 }
 
+typedef enum Variant { PREFILL, DECODE, LONE_DECODE, VARIANT_COUNT } Variant;
+
 // Where each kernel is launched, if that is not negative.
 typedef struct Uses {
-  const Expr *prefill, *decode;
-  const Expr *both;
+  const Expr *of[VARIANT_COUNT];
+  const Expr *both; // prefill, and one for decode
 } Uses;
+
+// Packed sequences go by their mean, unless that shows chunks of a prefill among them.
+static const Expr *has_few_rows(const Problem *problem) {
+  ExprPool *pool = problem->exprs;
+  const Expr *queries =
+      problem->query_starts ? expr_div(pool, problem->queries, problem->batch) : problem->queries;
+  const Expr *rows = expr_mul(pool, queries, problem->group);
+  const Expr *spare = expr_sub(pool, expr_constant(pool, LONE_WAVE_ROWS), rows);
+  return problem->query_starts && problem->group->max <= LONE_WAVE_ROWS
+             ? expr_max(pool, spare, expr_offset(pool, rows, -DECODE_ROWS - 1))
+             : spare;
+}
 
 // With a run-time number of queries both kernels are built. Packed sequences may need both at once,
 // unless they have about a token each. That is a guess, but either kernel can take any sequence.
@@ -33,23 +47,29 @@ static Uses choose_uses(const Program *program, const Problem *problem) {
     spare = expr_max(pool, spare, expr_scale(pool, spare, -1));
     longest = expr_min(pool, longest, expr_offset(pool, spare, 1));
   }
-  Uses uses = {.both = never};
-  uses.prefill = expr_offset(pool, expr_mul(pool, longest, problem->group), -DECODE_ROWS - 1);
-  uses.decode = expr_sub(pool, never, uses.prefill);
+  const Expr *prefill =
+      expr_offset(pool, expr_mul(pool, longest, problem->group), -DECODE_ROWS - 1);
+  const Expr *decode = expr_sub(pool, never, prefill), *both = never;
   if (may_share) {
     const Expr *may_be_short =
         expr_min(pool, expr_offset(pool, problem->batch, -2),
                  expr_sub(pool, expr_constant(pool, DECODE_ROWS), problem->group));
-    uses.both = expr_min(pool, uses.prefill, may_be_short);
-    uses.decode = expr_max(pool, uses.decode, may_be_short);
+    both = expr_min(pool, prefill, may_be_short);
+    decode = expr_max(pool, decode, may_be_short);
   }
-  return uses;
+  if (!suits_lone_waves(program->compilation->target, problem))
+    return (Uses){{prefill, decode, never}, both};
+  const Expr *few = has_few_rows(problem);
+  return (Uses){
+      {prefill, expr_min(pool, decode, expr_sub(pool, never, few)), expr_min(pool, decode, few)},
+      both};
 }
 
-static Forward *plan_kernel(Program *program, Forward start, bool is_decode) {
+static Forward *plan_kernel(Program *program, Forward start, Variant variant) {
   ExprPool *pool = program->exprs;
   Forward *forward = arena_copy(program->arena, &start, 1, sizeof start);
-  forward->is_decode = is_decode;
+  forward->is_decode = variant != PREFILL;
+  forward->has_lone_waves = variant == LONE_DECODE;
   pack_heads(pool, forward);
   if (!choose_forward_kernel(program, forward))
     return NULL;
@@ -91,17 +111,19 @@ bool lower_forward(Program *program, const Problem *problem, const Storage *out,
                          .splitting.is_shared = uses.both,
                          .out = out,
                          .lse = lse};
-  Forward *kernels[2];
+  Forward *kernels[VARIANT_COUNT];
+  const Expr *launched[VARIANT_COUNT];
   int count = 0;
-  for (int is_decode = 0; is_decode < 2; is_decode++) {
-    if ((is_decode ? uses.decode : uses.prefill)->max < 0)
+  for (Variant variant = PREFILL; variant < VARIANT_COUNT; variant++) {
+    if (uses.of[variant]->max < 0)
       continue;
-    kernels[count] = plan_kernel(program, start, is_decode);
+    launched[count] = uses.of[variant];
+    kernels[count] = plan_kernel(program, start, variant);
     if (!kernels[count++])
       return false;
   }
   allocate_splits(program, kernels, count);
   for (int n = 0; n < count; n++)
-    add_launches(program, kernels[n], kernels[n]->is_decode ? uses.decode : uses.prefill);
+    add_launches(program, kernels[n], launched[n]);
   return true;
 }

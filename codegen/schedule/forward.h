@@ -9,6 +9,7 @@
 
 enum {
   DECODE_ROWS = 64, // up to here, memory is the limit
+  LONE_WAVE_ROWS = 16,
   MAX_COMPUTE_UNITS = 4096,
 };
 
@@ -26,6 +27,8 @@ typedef struct Forward {
   Schedule schedule;
   Fragments fragments;
   bool is_decode;
+  bool has_lone_waves; // in decode: see suits_lone_waves()
+  bool joins_in_lds;   // batch-invariant wave groups keep their joined segments there
   ValueRoute value_route;
   int rows;                 // of a workgroup
   const Expr *packed_heads; // in its rows

@@ -1,6 +1,7 @@
 #include "codegen/schedule/forward_schedule.h"
 
 #include "codegen/schedule/f8_products.h"
+#include "codegen/schedule/formula.h"
 #include "codegen/schedule/forward_budget.h"
 #include "codegen/schedule/group_forward.h"
 #include "codegen/schedule/wide_forward.h"
@@ -45,6 +46,32 @@ static bool holds_products(const Target *target, const Forward *forward) {
          problem_widest_dim(forward->problem) > 128;
 }
 
+static bool is_of_bytes(const Storage *storage) {
+  const MapSource *main = storage->formula ? storage->formula->main : NULL;
+  return main && element_info[main->storage->type->element].bytes == 1;
+}
+
+bool suits_lone_waves(const Target *target, const Problem *problem) {
+  return target->driver_compiles && problem->element != ELEMENT_F32 && !problem_is_wide(problem) &&
+         is_of_bytes(problem->k) && is_of_bytes(problem->v);
+}
+
+static void take_lone_waves(const Target *target, Forward *forward) {
+  enum { WAVE_BYTES = 8192 }; // of a tile, that a wave has registers for
+  const Problem *problem = forward->problem;
+  Schedule *s = &forward->schedule;
+  s->tile_keys = s->step_keys;
+  int bytes = s->tile_keys * (problem->head_dim + problem->value_dim);
+  if (other_source_registers(problem->k->formula, problem->k->formula->main, MAX_RUN) ||
+      other_source_registers(problem->v->formula, problem->v->formula->main, MAX_RUN))
+    bytes *= 2;
+  if (problem->head_dim <= 128 && s->parks)
+    s->parks = 4; // LDS is the busiest pipe
+  s->waves = bytes <= WAVE_BYTES ? 1 : bytes <= 2 * WAVE_BYTES ? 2 : 4;
+  if (forward_lds_bytes(forward) * (2 * SIMDS_PER_UNIT / s->waves) > target->unit_lds_bytes)
+    s->stages = 1;
+}
+
 // Small tiles keep memory evenly busy to the end. A copy into LDS has only one tile in flight, and
 // so is used only where it is the one way to load ahead, with a larger tile.
 static void choose_for_decode(const Target *target, Forward *forward) {
@@ -71,6 +98,8 @@ static void choose_for_decode(const Target *target, Forward *forward) {
   s->stages = 2;
   s->skew = target->overlaps_matrix && !is_f32;
   s->parks = target->driver_compiles && problem->head_dim * forward->fragments.element_bytes > 128;
+  if (forward->has_lone_waves)
+    take_lone_waves(target, forward);
   s->waves_per_simd = target_waves_per_simd(target, 256, 0, s->waves);
   s->read_lead = usual_read_lead(target, problem);
   // Each of those fences drains the matrix unit, so they are few.

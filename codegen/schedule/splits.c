@@ -1,4 +1,4 @@
-#include "codegen/schedule/forward.h"
+#include "codegen/schedule/forward_budget.h"
 
 enum {
   MIN_PREFILL_SPLIT_KEYS = 512,
@@ -8,9 +8,15 @@ enum {
   MOST_SLOT_ROWS = 1024, // over the parts of one split, which bounds the workspace
 };
 
-static int workgroups_per_unit(const Forward *forward) {
+static int workgroups_per_unit(const Target *target, const Forward *forward) {
+  enum { RESERVED_BYTES = 1024 }; // of LDS, by a driver for each workgroup
   const Schedule *s = &forward->schedule;
-  return s->groups || s->waves_per_simd * SIMDS_PER_UNIT < 2 * s->waves ? 1 : 2;
+  int resident = s->waves_per_simd * SIMDS_PER_UNIT / s->waves;
+  int most = s->groups ? 1
+             : forward->has_lone_waves
+                 ? target->unit_lds_bytes / (forward_lds_bytes(forward) + RESERVED_BYTES)
+                 : 2;
+  return (int)clamp_i64(resident, 1, most);
 }
 
 // So many splits of `blocks` fill `workgroups`, as far as the keys last.
@@ -122,7 +128,8 @@ void choose_splits(const Program *program, Forward *forward) {
   const Problem *problem = forward->problem;
   Splitting *splitting = &forward->splitting;
   ExprPool *pool = program->exprs;
-  splitting->workgroups = compilation->compute_units * workgroups_per_unit(forward);
+  splitting->workgroups =
+      compilation->compute_units * workgroups_per_unit(compilation->target, forward);
   splitting->fewest_keys = forward->is_decode ? MIN_SPLIT_KEYS : MIN_PREFILL_SPLIT_KEYS;
   if (problem->is_invariant)
     splitting->fewest_keys = SEGMENT_KEYS;

@@ -1,5 +1,6 @@
 #include "codegen/tile/formula.h"
 
+#include "codegen/emit/f8.h"
 #include "codegen/tile/fragment.h"
 #include "ir/inspect.h"
 
@@ -15,9 +16,14 @@ static Val has_run_column(Kernel *k, const Run *run, int n) {
   return slice_has_column(k, run->slice, &run->slice->at, expr_offset(k->exprs, run->column, n));
 }
 
+Val run_address(Kernel *k, const Run *run, const MapSource *source, int piece) {
+  const HeadSlice slice = {source->storage, run->slice->at};
+  int span = run_span(source, run->length);
+  return slice_address(k, &slice, run->token, column_inside(k, run, piece * span, span));
+}
+
 RunPieces run_load(Kernel *k, const Run *run, const MapSource *source) {
   const Op *op = source->load;
-  const HeadSlice slice = {source->storage, run->slice->at};
   int span = run_span(source, run->length), bytes = piece_bytes(source, span);
   RunPieces pieces = {.count = run->length / span};
   for (int n = 0; n < pieces.count; n++) {
@@ -25,8 +31,8 @@ RunPieces run_load(Kernel *k, const Run *run, const MapSource *source) {
       pieces.of[n] = kernel_value(k, source->storage);
       continue;
     }
-    Val address = slice_address(k, &slice, run->token, column_inside(k, run, n * span, span));
-    address = zeros_if_empty(k, address, op->attr.load.tensor->type, op->attr.load.indices);
+    Val address = zeros_if_empty(k, run_address(k, run, source, n), op->attr.load.tensor->type,
+                                 op->attr.load.indices);
     pieces.of[n] = load_invariant(k, piece_type(k, bytes), address, bytes);
   }
   return pieces;
@@ -43,10 +49,14 @@ static Val unpack(Kernel *k, const Run *run, const MapSource *source, const RunP
   if (source->is_shared || span == 1)
     return from_bits(k, element, reinterpret(k, piece, bits));
   n %= span;
-  if (!converts_f8(k->target, element))
+  if (bytes > 1)
     return from_bits(k, element, extract(k, reinterpret(k, piece, LLVMVectorType(bits, span)), n));
+  // Given a vector of bytes, LLVM may keep each in a register of its own.
   Val word = resize(k, extract(k, piece, n / 4), k->i32);
-  return extract(k, k->vendor->widen_f8(k, element, word, n / 2 % 2), n % 2);
+  if (element_is_f8(element))
+    return decode_f8_of_word(k, element, word, n % 4);
+  return from_bits(k, element,
+                   resize(k, LLVMBuildLShr(k->builder, word, int32(k, n % 4 * 8), ""), bits));
 }
 
 // A value of the map's region, in column `n` of the run.
@@ -73,7 +83,7 @@ static Val evaluate(Kernel *k, const Run *run, const RunPieces *pieces, int n, V
 
 // Packing rounds two elements at once, and so takes the place of the map's last cast.
 static Val evaluate_unrounded(Kernel *k, const Run *run, const RunPieces *pieces, int n) {
-  const Value *wanted = run->formula->map->region->results.items[0];
+  const Value *wanted = run->formula->value;
   if (defined_by(wanted, OP_CAST) &&
       wanted->type->element == run->formula->map->results->type->element) {
     const Value *operand = wanted->op->operands[0];
@@ -116,13 +126,24 @@ Val *run_load_words(Kernel *k, const Run *run) {
   return run_words(k, run, pieces);
 }
 
+Val left_out_scale(Kernel *k, const HeadSlice *slice) {
+  const Formula *formula = slice->storage->formula;
+  if (!formula || !formula->scale)
+    return NULL;
+  const Run run = {formula, slice, int32(k, 0), expr_constant(k->exprs, 0), MAX_RUN};
+  RunPieces pieces[MAX_SOURCES] = {0};
+  load_all(k, &run, pieces);
+  return LLVMBuildFPCast(k->builder, evaluate(k, &run, pieces, 0, NULL, formula->scale), k->f32,
+                         "");
+}
+
 // What is stored for the result in column `n` of the run.
 static Val finish_result(Kernel *k, const Run *run, const RunPieces *pieces, int n, Val result) {
   const Formula *formula = run->formula;
   Element given = formula->given->type->element;
   Val rounded = from_bits(k, given, to_bits(k, given, result));
   return map_element(k, run->slice->storage->type->element,
-                     evaluate(k, run, pieces, n, rounded, formula->map->region->results.items[0]));
+                     evaluate(k, run, pieces, n, rounded, formula->value));
 }
 
 void run_store(Kernel *k, const Run *run, const Val *results) {

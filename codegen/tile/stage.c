@@ -129,6 +129,9 @@ void tile_afresh(Tile *tile, Tiling *afresh) {
 int tile_alignment(const Tile *tile) {
   if (tile->page_tokens && !tile->is_scattered)
     return tile->page_tokens;
+  const Kernel *k = tile->tiling->k;
+  if (tile->formula && tile->formula->main && !tile->main && !k->target->has_buffers)
+    return token_stretch(k->exprs, tile->formula->main->storage, tile->tokens).alignment;
   return tile->run_axis == AXIS_TOKEN ? tile->piece : 1;
 }
 

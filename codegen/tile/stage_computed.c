@@ -54,15 +54,54 @@ Val *source_registers(const Tile *tile) {
   return registers;
 }
 
-void fetch_other_sources(const Tile *tile, Val *registers, Val first, TokenRange range) {
+static void fetch_source(const Tile *tile, Val *registers, int source, Val first,
+                         TokenRange range) {
   Kernel *k = tile->tiling->k;
+  for (int n = 0; n < run_count(tile); n++) {
+    Run run = locate_run(tile, n, first, range);
+    RunPieces pieces = run_load(k, &run, &tile->formula->sources[source]);
+    set_all(k, piece_slot(tile, registers, n, source, 0), pieces.of, pieces.count);
+  }
+}
+
+// In a tile that is all in range, most addresses are one addition away from the one before.
+static void fetch_main_source(const Tile *tile, Val *registers, int number, Val first,
+                              TokenRange range) {
+  Kernel *k = tile->tiling->k;
+  const MapSource *source = tile->formula->main;
+  Stretch stretch = token_stretch(k->exprs, source->storage, tile->tokens);
+  int apart = tile->tokens / tile->passes, bytes = piece_bytes(source, tile->run_length);
+  if (expr_equals(stretch.stride, 0) || tile->runs > 1 || stretch.tokens <= apart ||
+      apart * tile->columns != tile->tiling->threads * tile->run_length ||
+      apart * tile->passes != tile->tokens) {
+    fetch_source(tile, registers, number, first, range);
+    return;
+  }
+  Val is_whole = both(k, negation(k, less(k, first, range.begin)),
+                      less(k, plus(k, first, tile->tokens - 1), range.end));
+  Val is_aligned = equal(k, both(k, first, int32(k, stretch.alignment - 1)), int32(k, 0));
+  Branch branch = begin_if(k, both(k, is_whole, is_aligned));
+  Val address = NULL, step = emit_size(k, expr_scale(k->exprs, stretch.stride, apart));
+  for (int n = 0; n < tile->passes; n++) {
+    Run run = locate_run(tile, n, first, range);
+    address = n * apart % stretch.tokens ? byte_address(k, address, step)
+                                         : run_address(k, &run, source, 0);
+    set(k, *piece_slot(tile, registers, n, number, 0),
+        load_invariant(k, piece_type(k, bytes), address, bytes));
+  }
+  branch = begin_else(k, branch);
+  fetch_source(tile, registers, number, first, range);
+  end_if(k, branch);
+}
+
+void fetch_other_sources(const Tile *tile, Val *registers, Val first, TokenRange range) {
+  bool has_buffers = tile->tiling->k->target->has_buffers;
   for (int s = 0; s < tile->formula->source_count; s++) {
     const MapSource *source = &tile->formula->sources[s];
-    for (int n = 0; is_loaded_by_address(tile, source) && n < run_count(tile); n++) {
-      Run run = locate_run(tile, n, first, range);
-      RunPieces pieces = run_load(k, &run, source);
-      set_all(k, piece_slot(tile, registers, n, s, 0), pieces.of, pieces.count);
-    }
+    if (source == tile->formula->main && !has_buffers && !tile->main)
+      fetch_main_source(tile, registers, s, first, range);
+    else if (is_loaded_by_address(tile, source))
+      fetch_source(tile, registers, s, first, range);
   }
 }
 

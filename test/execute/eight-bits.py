@@ -50,6 +50,18 @@ for number, element in enumerate(F8_FORMATS):
         for n, (got, want) in enumerate(zip(results, [values] * 4 + [nearest] * 2)):
             assert_same(got, want, (element, target, n))
 
+    # A tile converts whole words. With one key, V is the result, but that a zero may lose its
+    # sign, and an infinity meet a weight of 0.
+    tile = f"""func.func @f(%q: tensor<1x8x1x32xf32>, %v: tensor<1x8x1x32x{element}>) {{
+      %wide = attn.cast %v : f32
+      %out = attn.attention %q, %q, %wide
+      return %out
+    }}"""
+    for target in TARGETS[number % len(TARGETS) :: len(F8_FORMATS)]:
+        (got,) = run(tile, [np.zeros((1, 8, 1, 32)), values.reshape(1, 8, 1, 32)], target)
+        got, want = (np.where(np.isinf(x), np.nan, x + 0.0) for x in (got.flatten(), values))
+        assert_same(got, want, (element, target, "in a tile"))
+
     # As NumPy saves ml_dtypes' arrays, as bits, and as floats.
     for given in EVERY_BYTE.view(dtype), EVERY_BYTE, values:
         results = attn_run(text, "--check", inputs=[given, floats], result_count=5)

@@ -2,7 +2,7 @@
 """Functions of Q, K, V and the result, which the attention's own kernels work out."""
 
 import numpy as np
-from attention_case import softmax_times
+from attention_case import mask_string_shows, softmax_times
 from elements import normal, rounded, tensor
 from programs import Program, plans
 from tolerances import TOLERANCE, assert_close
@@ -73,6 +73,34 @@ def widened(cache, element, queries, dim=64):
       %wide_v = attn.cast %v : {element}
       %o = attn.attention %q, %wide_k, %wide_v"""
     return text, [q, k, v], attend(q, k, v), element
+
+
+def scaled_by_head(cache, element, queries, dim):
+    """Each scale is applied to a score or a result. The window starts in the middle of a page, and
+    the number of queries is given at launch."""
+    keys, window, width = 700, 605, 44
+    table = random.permutation(2 * width).reshape(2, width)
+    q = normal(random, element, 2, 4, queries, dim)
+    k, v = (rounded(cache, np.round(8 * random.standard_normal((88, 16, 2, dim)))) for _ in "kv")
+    scales = np.float32([[0.11, -0.07], [0.0, 0.19]])[..., None, None]
+    views = "".join(
+        f"""
+      %{x}1 = attn.view %{x} [2, 2, {keys}, {dim}]
+          (%b, %h, %j, %d) -> [%table[%b, %j / 16], %j % 16, %h, %d]
+      %{x}2 = attn.cast %{x}1 : f32
+      %{x}3 = attn.mul {scale}, %{x}2
+      %{x}4 = attn.cast %{x}3 : {element}"""
+        for x, scale in (("k", "%scales"), ("v", "-0.3"))
+    )
+    text = f"""(%q: {tensor(element, 2, 4, "?", dim)}, %k: {tensor(cache, *k.shape)},
+               %v: {tensor(cache, *k.shape)}, %scales: tensor<2x2x1x1xf32>,
+               %table: tensor<2x{width}xi32>) {{{views}
+      %o = attn.attention %q, %k4, %v4 {{mask = "b:{window},0"}}"""
+    own_k, own_v = (x[table].reshape(2, -1, 2, dim).swapaxes(1, 2)[:, :, :keys] for x in (k, v))
+    seen = mask_string_shows(f"b:{window},0", *np.ogrid[:queries, :keys], keys - queries)
+    scores = q @ (own_k * scales).repeat(2, 1).swapaxes(2, 3) * dim**-0.5
+    want = softmax_times(np.where(seen, scores, -np.inf), -0.3 * own_v.repeat(2, 1))[0]
+    return text, [q, k, v, scales, table], want, element
 
 
 def reciprocal_values(queries):
@@ -164,6 +192,9 @@ CASES = [
     (latent, 24, 6),
     (latent, 512, 64),
     (quantised, "f8E4M3FN", "bf16", (1, 1, 1, 1), 1, 288),
+    (scaled_by_head, "f8E4M3FN", "bf16", 1, 128),
+    (scaled_by_head, "i8", "f16", 20, 64),
+    (scaled_by_head, "f8E5M2", "f16", 40, 48),
     (gated, 2, 40, 260, "f16"),
     (gated, 1, 900, 32, "f32"),
     (gated, 70, 70, 64, "f16"),

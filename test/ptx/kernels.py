@@ -60,6 +60,26 @@ for case in (plain, plain.but(dim=256), plain.but(dim=256, queries=1)):
     assert uses(case, "sm_80") == WARPS
 assert uses(plain.but(dim=256), "sm_80", "--backward") == WARPS
 
+CACHE = """func.func @f(%q: tensor<2x4x{queries}x128xbf16>, %cache: tensor<2x1x64x128xf8E4M3FN>,
+             %scale: tensor<{scale}xbf16>) {{
+  %wide = attn.cast %cache : bf16
+  %k = attn.mul %wide, %scale
+  %out = attn.attention %q, %k, %k
+  return %out
+}}"""
+
+
+def decode_from_cache(queries, scale):
+    """The threads of a workgroup, and whether more is rounded than weights and results, which take 40."""
+    ptx, plan = compiled(CACHE.format(queries=queries, scale=scale), "sm_90a")
+    (launch,) = plan["functions"][0]["launches"]
+    return launch["block"][0], ptx.count("cvt.rn.bf16x2.f32") > 64
+
+
+assert decode_from_cache(4, "2x1x1x1") == (32, False)
+assert decode_from_cache(5, "2x1x1x1") == (128, False)
+assert decode_from_cache(4, "2x1x64x1") == (64, True)
+
 # PTX is ASCII, even in comments, and has words of its own.
 NAMES = [
     "naïve \U0001f600",

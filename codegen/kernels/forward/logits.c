@@ -233,6 +233,8 @@ Val make_logits(const Weights *weights, const Val *accumulators, Val first_key, 
   for (int r = 0; r < t->fragments.rows; r++) {
     scores[r] = accumulated_elements(t, accumulators, weights->step_keys, r);
     await_scores(weights, scores[r]);
+    for (int n = 0; weights->key_scale && n < weights->per_lane; n++)
+      scores[r][n] = mul(k, scores[r][n], weights->key_scale);
   }
   if (has_open_code(weights)) {
     Branch branch = begin_if(k, open);

@@ -1,6 +1,7 @@
 #include "codegen/kernels/forward/results.h"
 
 #include "codegen/tile/dropout.h"
+#include "codegen/tile/formula.h"
 #include "codegen/tile/fragment.h"
 #include "codegen/tile/score.h"
 
@@ -96,7 +97,15 @@ Val row_sink(const RowBlock *block, int row) {
 void store_row(const RowBlock *block, const Softmax *softmax, int row, Val is_wanted) {
   // Segments have begun with the sink.
   Val sink = block->forward->problem->is_invariant ? NULL : row_sink(block, row);
-  store_finished(block, softmax, row, softmax_finish(softmax, row, sink), is_wanted);
+  RowTotal total = softmax_finish(softmax, row, sink);
+  Kernel *k = block->tiling->k;
+  const HeadSlice values = block_key_slice(block, block->forward->problem->v);
+  Val scale = left_out_scale(k, &values);
+  if (scale) {
+    total.factor = mul(k, total.factor, scale);
+    total.unnormalized = mul(k, total.unnormalized, scale);
+  }
+  store_finished(block, softmax, row, total, is_wanted);
 }
 
 static void store_empty_rows(const RowBlock *block) {

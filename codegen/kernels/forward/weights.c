@@ -3,6 +3,7 @@
 #include "codegen/kernels/forward/logits.h"
 #include "codegen/kernels/forward/maxima.h"
 #include "codegen/tile/dropout.h"
+#include "codegen/tile/formula.h"
 
 #include <math.h>
 
@@ -42,6 +43,11 @@ void weights_begin_rows(Weights *weights) {
   Kernel *k = t->k;
   const KeyPass *pass = weights->pass;
   const Forward *forward = pass->block->forward;
+  const HeadSlice keys = block_key_slice(pass->block, forward->problem->k);
+  Val scale = left_out_scale(k, &keys);
+  // If the loop were the first to use it, each step would await its load, and so all loads.
+  weights->key_scale =
+      scale ? reinterpret(k, from_first_lane(k, reinterpret(k, scale, k->i32)), k->f32) : NULL;
   for (int r = 0; r < t->fragments.rows; r++) {
     RowWeights *row = &weights->rows[r];
     const Indices *at = &pass->block->rows[r].at;

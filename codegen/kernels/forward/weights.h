@@ -44,6 +44,7 @@ typedef struct RowWeights {
 typedef struct Weights {
   const KeyPass *pass;
   int step_keys, per_lane; // scores of a step, and of those, in a fragment
+  Val key_scale;           // NULL, or what K's tiles leave out
   ScoreFunction logit;
   MaskFunctions masks;
   Conditions conditions;
