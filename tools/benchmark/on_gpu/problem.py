@@ -28,6 +28,10 @@ def worst_error(got: Tensor, want: Tensor) -> float:
     return float(errors.nan_to_num(nan=torch.inf, posinf=torch.inf).max())
 
 
+def cache_scales(row: Row) -> list[Tensor]:
+    return [torch.tensor([CACHE_SCALE], device=DEVICE)] * 2 if row.has_cache_scales else []
+
+
 class Problem:
     def __init__(self, row: Row) -> None:
         self.row = row
@@ -70,8 +74,7 @@ class Problem:
         self.bias = extras.get("bias")
         self.inputs = [self.q, self.k] if row.latent_dim else [self.q, self.k, self.v]
         self.inputs += [extras[row.mask]] if row.mask in extras else []
-        if row.has_cache_scales:
-            self.inputs += [torch.tensor([CACHE_SCALE], device=DEVICE)] * 2
+        self.inputs += cache_scales(row)
 
     def empty_results(self) -> list[Tensor]:
         if self.row.is_backward:
@@ -169,9 +172,12 @@ class PagedProblem(Problem):
             torch.randn((*shape, row.dim), device=DEVICE, dtype=torch.bfloat16)
             for shape in [(1, row.batch, row.heads), *[(sum(counts), PAGE, row.kv_heads)] * 2]
         )
+        if row.is_fp8:
+            self.k, self.v = self.k.to(torch.float8_e4m3fn), self.v.to(torch.float8_e4m3fn)
         table = torch.nn.utils.rnn.pad_sequence(list(self.pages), batch_first=True)
         numbers = [table, torch.arange(row.batch + 1), torch.tensor(row.lengths)]
         self.inputs = [self.q, self.k, self.v, *(x.to(DEVICE, torch.int32) for x in numbers)]
+        self.inputs += cache_scales(row)
 
     @property
     def cache_bytes(self) -> int:
@@ -183,10 +189,11 @@ class PagedProblem(Problem):
 
     def solve(self) -> list[Tensor]:
         row, outputs = self.row, []
+        caches = [x.float() * (CACHE_SCALE if row.is_fp8 else 1) for x in (self.k, self.v)]
         for q, pages, length in zip(self.q[0], self.pages, row.lengths):
-            k, v = (x[pages].flatten(0, 1)[:length].transpose(0, 1) for x in (self.k, self.v))
-            scores = q.float().view(row.kv_heads, -1, row.dim) @ k.float().mT * row.dim**-0.5
-            outputs.append((scores.softmax(-1) @ v.float()).flatten(0, 1))
+            k, v = (x[pages].flatten(0, 1)[:length].transpose(0, 1) for x in caches)
+            scores = q.float().view(row.kv_heads, -1, row.dim) @ k.mT * row.dim**-0.5
+            outputs.append((scores.softmax(-1) @ v).flatten(0, 1))
         return [torch.stack(outputs)[None]]
 
 

@@ -83,8 +83,10 @@ ROWS = [
     Row("decode 1x32k", 1, 1, 32768),
     Row("decode 8x32k", 8, 1, 32768, times_first_result=True),
     Row("decode 64x2k", 64, 1, 2048),
+    Row("decode paged 64x2k", 64, 1, 2048, lengths=(2048,) * 64),
     Row("decode 8x32k fp8", 8, 1, 32768, is_fp8=True),
     Row("decode 64x2k fp8", 64, 1, 2048, is_fp8=True),
+    Row("decode paged 64x2k fp8", 64, 1, 2048, lengths=(2048,) * 64, is_fp8=True),
     Row("decode latent", 64, 1, 8192, dim=576, latent_dim=512, heads=16, kv_heads=1),
     *paged_rows("decode lognormal", log_normal(64)),
     *paged_rows("decode one-long", [32768] + [256] * 63),
@@ -143,18 +145,20 @@ SCALED_CACHE = """%{x}_wide = attn.cast %{x}_cache : f32
 
 
 def paged_graph(row: Row) -> str:
-    cache = f"tensor<?x{PAGE}x{row.kv_heads}x{row.dim}xbf16>"
+    cache = f"tensor<?x{PAGE}x{row.kv_heads}x{row.dim}x{'f8E4M3FN' if row.is_fp8 else 'bf16'}>"
     shape = f"[dim(%table, 0), dim(%table, 1) * {PAGE}, {row.kv_heads}, {row.dim}]"
     views = "".join(
         f"""
-  %{x}_pages = attn.gather %{x}_cache, %table {{axis = 0}}
+  %{x}_pages = attn.gather %{x}_pool, %table {{axis = 0}}
   %{x}_tokens = attn.reshape %{x}_pages {shape}
-  %{x} = attn.transpose %{x}_tokens [0, 2, 1, 3]"""
+  %{x}{"_cache" * row.is_fp8} = attn.transpose %{x}_tokens [0, 2, 1, 3]
+  {SCALED_CACHE.format(x=x) * row.is_fp8}""".rstrip()
         for x in "kv"
     )
+    scales = ",\n    %k_scale: tensor<1xf32>, %v_scale: tensor<1xf32>" * row.is_fp8
     return f"""func.func @attention(%tokens: tensor<1x?x{row.heads}x{row.dim}xbf16>,
-    %k_cache: {cache}, %v_cache: {cache},
-    %table: tensor<?x?xi32>, %starts: tensor<?xi32>, %lengths: tensor<?xi32>) {{{views}
+    %k_pool: {cache}, %v_pool: {cache},
+    %table: tensor<?x?xi32>, %starts: tensor<?xi32>, %lengths: tensor<?xi32>{scales}) {{{views}
   %q = attn.transpose %tokens [0, 2, 1, 3]
   %heads = attn.attention %q, %k, %v {{mask = "b", query_starts = %starts, key_lengths = %lengths}}
   %out = attn.transpose %heads [0, 2, 1, 3]
