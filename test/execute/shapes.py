@@ -2,7 +2,7 @@
 """Element types, head dims, grouped heads, and lengths around the edges of tiles."""
 
 from attention_case import Case, check
-from under_test import deal_in_turn
+from under_test import deal_in_turn, if_tested
 
 # Eight in a row, so that every target has each type in prefill and in decode.
 prefill = [
@@ -50,3 +50,7 @@ decode = [
     )
 ]
 check(prefill + decode, dealer=deal_in_turn)
+
+# Workgroups that stay on their compute units take so many blocks in several sections of heads.
+if if_tested("sm_90a"):
+    check([Case(1100, 24, dim=72, heads=100, kv_heads=100, mask="t")])

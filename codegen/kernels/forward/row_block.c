@@ -35,16 +35,31 @@ static Place find_place(Kernel *k, const Forward *forward, Val number) {
   return place;
 }
 
-// Later rows see more keys under a causal mask, so they start first. Where workgroups take blocks
-// in a fixed order, every other stream runs backwards, so that neighbours have about as much work.
+// Workgroups that take blocks in a fixed order end together if the work falls or rises steadily. So
+// a section of streams, few enough for the cache, goes through its blocks side by side. Every other
+// section runs backwards, and the last, which also has the streams that are left over, ends with
+// the least work.
+static Val order_by_sections(Kernel *k, Val number, Val streams, Val blocks, Val *stream) {
+  enum { ROUNDS = 2 }; // of a section, at least
+  Val wanted = times(k, k->vendor->groups->workgroup_count(k), ROUNDS);
+  Val each = plus(k, quotient(k, plus(k, wanted, -1), blocks), 1);
+  Val last = maximum(k, plus(k, quotient(k, streams, each), -1), int32(k, 0));
+  Val section = minimum(k, quotient(k, number, mul(k, each, blocks)), last);
+  Val first = mul(k, section, each);
+  Val own = choose(k, equal(k, section, last), sub(k, streams, first), each);
+  number = sub(k, number, mul(k, first, blocks));
+  *stream = add(k, first, modulo(k, number, own));
+  number = quotient(k, number, own);
+  return choose(k, resize(k, sub(k, last, section), k->i1), sub(k, plus(k, blocks, -1), number),
+                number);
+}
+
+// Later rows see more keys under a causal mask, so they start first.
 static Val order_blocks(Kernel *k, Val number, Val streams, Val blocks, bool is_persistent,
                         Val *stream) {
-  Val last = plus(k, blocks, -1);
-  if (!is_persistent)
-    return sub(k, last, deal_to_dies(k, number, streams, blocks, stream));
-  *stream = quotient(k, number, blocks);
-  number = modulo(k, number, blocks);
-  return choose(k, resize(k, *stream, k->i1), number, sub(k, last, number));
+  number = is_persistent ? order_by_sections(k, number, streams, blocks, stream)
+                         : deal_to_dies(k, number, streams, blocks, stream);
+  return sub(k, plus(k, blocks, -1), number);
 }
 
 static void take_sequence(RowBlock *block, Val number) {
