@@ -10,7 +10,9 @@ enum { TILE_BYTES = 32768 }; // of K and V together
 enum { INVARIANT_MATRIX = 32 };
 
 static int usual_step(const Problem *problem) {
-  return problem->element == ELEMENT_F32 ? 16 : 32;
+  return problem->rounds_as_groups         ? INVARIANT_GROUP_KEYS
+         : problem->element == ELEMENT_F32 ? 16
+                                           : 32;
 }
 
 static void use_matrix(const Target *target, Forward *forward) {
@@ -22,6 +24,8 @@ static void use_matrix(const Target *target, Forward *forward) {
   const Matrix *matrix = target_matrix(target, problem->element, size);
   forward->schedule.matrix_size = matrix_rows(matrix);
   forward->fragments = fragments_of(target, matrix, forward->schedule.stacked);
+  if (problem->rounds_as_groups)
+    forward->fragments.chunk = matrix->run;
 }
 
 static void choose_tile(Forward *forward, int most_keys, int most_bytes) {
@@ -152,7 +156,7 @@ static void choose_for_narrow_matrix(const Target *target, ExprPool *pool, Forwa
   int row_bytes = problem_widest_dim(problem) * bytes;
   // Tiles that pass through registers, and dropout, need the room too.
   bool is_plain = rows_are_chunks(pool, problem->k) && rows_are_chunks(pool, problem->v) &&
-                  !problem->op->attr.attention.dropout;
+                  !problem->op->attr.attention.dropout && !problem->rounds_as_groups;
   s->stacked = is_plain && bytes == 2 && row_bytes <= 256 ? 2 : 1;
   s->parks = row_bytes * s->stacked > 128;
   use_matrix(target, forward);

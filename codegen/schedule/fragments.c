@@ -22,6 +22,12 @@ Fragments group_fragments(const Target *target, Element element) {
   return fragments;
 }
 
+Fragments as_loaded(const Fragments *fragments) {
+  Fragments loaded = *fragments;
+  loaded.chunk = CHUNK_BYTES / loaded.element_bytes;
+  return loaded;
+}
+
 static int round_up(int length, int unit, int other_unit) {
   unit = unit > other_unit ? unit : other_unit;
   return (length + unit - 1) / unit * unit;
@@ -30,12 +36,12 @@ static int round_up(int length, int unit, int other_unit) {
 int padded_depth(const Fragments *fragments, int length) {
   if (fragments->in_panels)
     return padded_rows(fragments, length);
-  return round_up(length, fragments->operand_groups * fragments->chunk,
+  return round_up(length, fragments->operand_groups * as_loaded(fragments).chunk,
                   fragments->operand_groups * fragments->matrix->depth);
 }
 
 int padded_rows(const Fragments *fragments, int length) {
-  return round_up(length, fragments->groups * fragments->chunk,
+  return round_up(length, fragments->groups * as_loaded(fragments).chunk,
                   fragments->in_panels ? PANEL_COLUMNS : fragments->matrix->size);
 }
 

@@ -49,6 +49,8 @@ typedef struct Fragments {
 // `stacked` instructions take each read of a tile, each with other rows.
 Fragments fragments_of(const Target *target, const Matrix *matrix, int stacked);
 Fragments group_fragments(const Target *target, Element element);
+// The same, with chunks of 16 bytes, as loads have them whatever the order of the results.
+Fragments as_loaded(const Fragments *fragments);
 // A length rounded up, to be contracted over and to be a result.
 int padded_depth(const Fragments *fragments, int length);
 int padded_rows(const Fragments *fragments, int length);

@@ -5,6 +5,7 @@
 #include <math.h>
 
 enum { SIGNAL_ROOM = 128, FEWEST_KEYS = 64, SHORT_REGION_OPS = 24 };
+enum { OWED_JOIN_COLUMNS = 16 }; // a chunk for each of a row's four lanes
 #define MAX_MAP_STRIDE ((INT64_C(1) << 40) - CHUNK_BYTES)
 
 int panel_columns(const Storage *storage) {
@@ -26,7 +27,9 @@ GroupLds group_lds(const Forward *forward) {
   lds.keys = lds.queries + s->groups * lds.query_bytes;
   lds.values = lds.keys + s->stages * lds.key_bytes;
   lds.turned = lds.values + s->stages * lds.value_bytes;
-  lds.signals = lds.turned + s->stages * lds.turned_bytes;
+  lds.joined = lds.turned + s->stages * lds.turned_bytes;
+  int joined_row_bytes = (forward->output_width + OWED_JOIN_COLUMNS) * (int)sizeof(float);
+  lds.signals = lds.joined + forward->joins_in_lds * s->groups * GROUP_ROWS * joined_row_bytes;
   lds.bytes = lds.signals + SIGNAL_ROOM;
   return lds;
 }
@@ -52,7 +55,8 @@ void choose_for_wave_groups(Forward *forward) {
                     problem->op->region->ops.count > SHORT_REGION_OPS;
   // A narrow head has as many exponentials for half the matrix work, and a third group covers them.
   bool is_narrow = problem_widest_dim(problem) <= PANEL_COLUMNS && !turns_values(forward);
-  s->groups = problem->is_exact && !is_crowded && is_narrow ? 3 : 2;
+  // It covers the joins of segments too, whose short steps leave it the registers.
+  s->groups = problem->is_exact && !is_crowded && (is_narrow || problem->is_invariant) ? 3 : 2;
   s->tile_keys = is_crowded ? FEWEST_KEYS : MAX_TILE_KEYS;
   s->direct = 1;
   s->skew = 1;
@@ -73,6 +77,8 @@ void settle_wave_groups(const Target *target, Forward *forward) {
   s->stages = 2;
   if (s->tile_keys < FEWEST_KEYS || is_crowded || group_lds(forward).bytes > target->lds_bytes)
     s->tile_keys = FEWEST_KEYS;
+  if (problem->is_invariant)
+    s->tile_keys = INVARIANT_GROUP_KEYS;
   *s = (Schedule){.matrix_size = matrix_rows(forward->fragments.matrix),
                   .stacked = 1,
                   .waves = s->groups * GROUP_WAVES,
@@ -85,6 +91,8 @@ void settle_wave_groups(const Target *target, Forward *forward) {
                   .groups = s->groups,
                   .waves_per_simd = s->groups + 1};
   forward->rows = s->groups * GROUP_ROWS;
+  forward->joins_in_lds = problem->is_invariant;
+  forward->joins_in_lds &= group_lds(forward).bytes <= target->lds_bytes;
 }
 
 // Returns false unless each axis has a stride of its own that the copy engine takes.

@@ -4,10 +4,12 @@
 
 #include "codegen/schedule/forward.h"
 
+enum { INVARIANT_GROUP_KEYS = 64 }; // in a step, which the other loop must have room for
+
 // Byte offsets. Q has a tile for each group, and K and V one for each stage.
 typedef struct GroupLds {
   int query_bytes, key_bytes, value_bytes, turned_bytes; // of one tile
-  int queries, keys, values, turned, signals, bytes;
+  int queries, keys, values, turned, joined, signals, bytes;
 } GroupLds;
 
 GroupLds group_lds(const Forward *forward);

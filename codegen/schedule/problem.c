@@ -22,6 +22,12 @@ static double weakest_fill(const Problem *problem, ExprPool *pool) {
   return attention_weakest_fill(problem->op);
 }
 
+static bool has_sizes_for_wave_groups(const Program *program, const Problem *problem) {
+  enum { NARROW_DIM = 32 }; // would leave half of each panel empty
+  return program->compilation->target->has_wave_groups && problem->element != ELEMENT_F32 &&
+         problem_widest_dim(problem) > NARROW_DIM && !problem_is_wide(problem);
+}
+
 bool problem_describe(Program *program, const Op *op, Problem *problem) {
   Module *module = program->function->module;
   const Type *q = op->operands[ATTENTION_Q]->type, *v = op->operands[ATTENTION_V]->type;
@@ -55,6 +61,8 @@ bool problem_describe(Program *program, const Op *op, Problem *problem) {
                       !op->attr.attention.dropout,
       .is_exact = attention_masks_are_exact(op),
   };
+  problem->rounds_as_groups = problem->is_invariant && !element_is_f8(problem->element) &&
+                              has_sizes_for_wave_groups(program, problem);
   attention_indices(module, op, problem->indices);
   problem->weak_fill = weakest_fill(problem, module->exprs);
   return require_count(program, op, problem->keys) &&
@@ -142,10 +150,9 @@ bool bounds_read_tensors(const KeySet *set) {
 }
 
 bool problem_fits_wave_groups(const Program *program, const Problem *problem) {
-  enum { NARROW_DIM = 32 }; // would leave half of each panel empty
-  return program->compilation->target->has_wave_groups && !problem->is_invariant &&
-         problem->element != ELEMENT_F32 && problem_widest_dim(problem) > NARROW_DIM &&
-         !problem_is_wide(problem) && rows_are_chunks(program->exprs, problem->q) &&
+  return (problem->is_invariant ? problem->rounds_as_groups
+                                : has_sizes_for_wave_groups(program, problem)) &&
+         rows_are_chunks(program->exprs, problem->q) &&
          rows_are_chunks(program->exprs, problem->k) && rows_are_chunks(program->exprs, problem->v);
 }
 

@@ -22,7 +22,10 @@ typedef struct Problem {
   const Expr *indices[SCORE_INDEX_COUNT];
   KeySet visible, certain;
   bool is_invariant; // see codegen/kernels/forward/segments.h
-  bool is_exact;     // only the masks can hide a key
+  // Such a kernel may be of wave groups in another graph, and so every loop takes their steps, and
+  // their order of the keys.
+  bool rounds_as_groups;
+  bool is_exact; // only the masks can hide a key
   // Those of a gradient, whose own forward kernels must multiply as it does. Otherwise NULL.
   const Fragments *fragments;
   double weak_fill; // the finite fill nearest 0, or -inf when a row never needs one

@@ -19,7 +19,7 @@ Val join_pieces(Kernel *k, const Val *pieces, int count) {
 
 Val *fragment_load(const Tiling *t, const HeadSlice *slice, Val token) {
   Kernel *k = t->k;
-  const Fragments *f = &t->fragments;
+  const Fragments loaded_fragments = as_loaded(&t->fragments), *f = &loaded_fragments;
   int width = slice_width(slice);
   int piece = storage_run(k->exprs, slice->storage, AXIS_COLUMN, f->chunk);
   int bytes = piece * f->element_bytes, count = operand_words(t, share_depth(f, width));

@@ -9,7 +9,9 @@ static bool read_transposes(const Tile *tile) {
 }
 
 static bool reads_in_order(const Tile *tile) {
-  return (tile->contraction == OVER_COLUMNS || tile->role) &&
+  const Fragments *f = &tile->tiling->fragments;
+  bool results_are_in_order = f->chunk == f->accumulated;
+  return (tile->contraction == OVER_COLUMNS || tile->role || results_are_in_order) &&
          tile->tiling->k->vendor->read_tile_in_order;
 }
 
@@ -32,7 +34,7 @@ static const Expr *aim_at_own_rows(const Tiling *t, int row, const Expr *m, cons
 
 LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chunk) {
   const Tiling *t = tile->tiling;
-  const Fragments *f = &t->fragments;
+  const Fragments loaded = as_loaded(&t->fragments), *f = &loaded;
   ExprPool *pool = t->k->exprs;
   const Expr *depth =
       f->operand_groups > 1 ? group_position(pool, f, t->thread) : expr_constant(pool, 0);
@@ -48,7 +50,7 @@ LdsAccess tile_read_access(const Tile *tile, int first_token, int block, int chu
           expr_add(pool, depth, expr_mod(pool, t->thread, expr_constant(pool, f->matrix->size)));
   }
   depth = expr_offset(pool, depth, chunk * f->operand_groups * f->chunk);
-  const Fragments *result = tile->contraction == OVER_TOKENS ? &t->outputs : f;
+  const Fragments *result = tile->contraction == OVER_TOKENS ? &t->outputs : &t->fragments;
   const Expr *row = expr_offset(pool, operand_row(pool, result, m),
                                 result_position(result, block * f->accumulated));
   if (tile->role == FACTOR_OF_ROWS)

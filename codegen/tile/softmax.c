@@ -34,7 +34,7 @@ Softmax softmax_create(const Tiling *t, double unit, int width) {
   return softmax;
 }
 
-void softmax_clear(const Softmax *softmax) {
+void softmax_clear_rows(const Softmax *softmax) {
   const Tiling *t = softmax->tiling;
   Kernel *k = t->k;
   for (const RowSoftmax *row = softmax->rows; row < softmax->rows + t->fragments.rows; row++) {
@@ -46,8 +46,17 @@ void softmax_clear(const Softmax *softmax) {
     set(k, row->top, float32(k, -FLT_MAX));
     set(k, row->next_top, float32(k, -FLT_MAX));
   }
-  set_all(k, softmax->output, zero_accumulators(t, softmax->width),
+}
+
+void softmax_clear_output(const Softmax *softmax) {
+  const Tiling *t = softmax->tiling;
+  set_all(t->k, softmax->output, zero_accumulators(t, softmax->width),
           accumulator_count(t, softmax->width));
+}
+
+void softmax_clear(const Softmax *softmax) {
+  softmax_clear_rows(softmax);
+  softmax_clear_output(softmax);
 }
 
 void softmax_assign(const Softmax *softmax, const Softmax *from) {

@@ -29,6 +29,9 @@ typedef struct Softmax {
 
 Softmax softmax_create(const Tiling *t, double unit, int width);
 void softmax_clear(const Softmax *softmax);
+// Its two halves.
+void softmax_clear_rows(const Softmax *softmax);
+void softmax_clear_output(const Softmax *softmax);
 void softmax_assign(const Softmax *softmax, const Softmax *from);
 // Keeps f16 weights small, so that they can take a factor. It must come before any value.
 void softmax_leave_room(Softmax *softmax);

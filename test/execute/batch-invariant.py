@@ -9,10 +9,11 @@ from attention_case import Case, GraphText, Score
 from elements import normal, rounded
 from programs import Program, run
 from tolerances import assert_close
-from under_test import MAIN_TARGET, deal_in_turn
+from under_test import MAIN_TARGET, TARGETS, deal_in_turn
 
 KEYS, END, CHUNK = 1600, 1570, 40  # the chunk passes from the third segment into the fourth
 FIRST = END - CHUNK
+HAS_WAVE_GROUPS = "sm_90a" in TARGETS  # they take a chunk at head dims above 32
 program_of = cache(Program)
 
 
@@ -67,6 +68,8 @@ def differences(case, target, flags):
         "few splits": attend(["--split-kv=2"], (END - 3, END, True)),
         "mixed": attend(["--num-cu=32"], *mixed, dynamic=True, page=16),
     }
+    if HAS_WAVE_GROUPS:
+        others["split chunk"] = attend(["--split-kv=3"], (FIRST, END, True))
     return {
         name: [position for position, bits in tokens if bits != want[position]]
         for name, tokens in others.items()
@@ -97,7 +100,7 @@ def gaps(fill):
     )
 
 
-base = Case(CHUNK, KEYS, mask="b", dim=32)
+base = Case(CHUNK, KEYS, mask="b", dim=64 if HAS_WAVE_GROUPS else 32)
 CASES = [
     base.but(sinks=True),
     base.but(dim=128, element="bf16"),
@@ -111,6 +114,8 @@ CASES = [
     base.but(stored="f8E4M3FNUZ"),
     base.but(stored="f8E4M3FN", is_widened=True, element="bf16"),
 ]
+if HAS_WAVE_GROUPS:
+    CASES += [base.but(dim=32), base.but(dim=200, value_dim=256), base.but(mask="b:700,0", dim=72)]
 for target, cases in deal_in_turn(CASES):
     for case in cases:
         found = differences(case, target, ["--batch-invariant"])

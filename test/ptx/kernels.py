@@ -46,6 +46,9 @@ assert uses(plain, "sm_90a", "--backward", "--deterministic") == WARPS
 assert uses(plain.but(score=holes), "sm_90a") == MAPS | WARPS
 for miss in ({"queries": 4}, {"element": "f32"}, {"dim": 32}, {"dim": 100}):
     assert uses(plain.but(**miss), "sm_90a") == WARPS, miss
+assert uses(plain, "sm_90a", "--batch-invariant") == MAPS
+for miss in {"queries": 4}, {"dim": 32}, {"stored": "f8E4M3FN"}:
+    assert uses(plain.but(**miss), "sm_90a", "--batch-invariant") == WARPS, miss
 in_f8 = plain.but(stored="f8E4M3FN", element="bf16")
 for case in in_f8, in_f8.but(dim=256):
     ptx, _ = compiled(Graph(case).source, "sm_90a")

@@ -130,7 +130,7 @@ static Range each_bounded_range(Kernel *k, RangeLoop *ranges) {
   return choose_range(k, equal(k, ranges->loop.counter, int32(k, 0)), first, last);
 }
 
-static Range each_strip(Kernel *k, RangeLoop *ranges, bool descends) {
+Range each_block_strip(Kernel *k, RangeLoop *ranges, bool descends) {
   Range keys = each_bounded_range(k, ranges);
   if (!ranges->block)
     return keys;
@@ -149,12 +149,8 @@ static Range each_strip(Kernel *k, RangeLoop *ranges, bool descends) {
   return keys;
 }
 
-Range each_block_strip(Kernel *k, RangeLoop *ranges) {
-  return each_strip(k, ranges, false);
-}
-
 Range each_block_range(Kernel *k, RangeLoop *ranges) {
-  Range keys = each_strip(k, ranges, true);
+  Range keys = each_block_strip(k, ranges, true);
   if (!ranges->block)
     return keys;
   ranges->cells_left = variable(k, ranges->strip.live);

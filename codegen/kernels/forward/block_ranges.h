@@ -31,7 +31,7 @@ RangeLoop begin_block_ranges(const RowBlock *block, const KeySet *set, bool uses
 Range each_block_range(Kernel *k, RangeLoop *ranges);
 // In its place, for a loop that passes over hidden cells by itself. With a map, each is as much of
 // a strip as the bounds leave, and has a live cell.
-Range each_block_strip(Kernel *k, RangeLoop *ranges);
+Range each_block_strip(Kernel *k, RangeLoop *ranges, bool descends);
 // With a map, the last may have no live cell, and then this never holds.
 Val is_last_block_range(Kernel *k, const RangeLoop *ranges);
 // Ends what each_block_range() or each_block_strip() began.

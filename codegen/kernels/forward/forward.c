@@ -9,23 +9,13 @@
 
 #include <math.h>
 
-static const Segments *begin_segments(const RowBlock *block, const Softmax *softmax) {
-  if (!block->forward->problem->is_invariant)
-    return NULL;
-  Val sinks[MAX_LANE_ROWS] = {0};
-  for (int row = 0; row < block->tiling->fragments.rows; row++)
-    sinks[row] = row_sink(block, row);
-  Segments segments = segments_create(softmax, sinks);
-  return arena_copy(block->tiling->k->arena, &segments, 1, sizeof segments);
-}
-
 // `met_gate` is NULL, or a variable that is set if some cell that it goes over is gated.
 static Softmax loop_over_keys(const KeyPass *pass, Val met_gate) {
   Kernel *k = pass->block->tiling->k;
   KeyLoop *loop = key_loop_create(pass->block);
   Weights weights;
   weights_create(&weights, pass);
-  weights.segments = begin_segments(pass->block, &weights.softmax);
+  weights.segments = segments_create(pass->block, &weights.softmax);
   RangeLoop ranges = begin_block_ranges(pass->block, &pass->visible, pass_uses_map(pass));
   if (pass_uses_map(pass) && seeks_open_cells(pass->block->forward))
     weights.strip = &ranges.strip;
@@ -156,20 +146,6 @@ static void attend(Tiling *tiling, RowBlock block) {
     redo_filled_rows(pass, is_filled);
 }
 
-static void attend_by_parts(Tiling *tiling, RowBlock block) {
-  Kernel *k = tiling->k;
-  const KeySet *visible = &block.forward->problem->visible;
-  Range ranges[MAX_KEY_RANGES];
-  block_ranges(&block, visible, ranges);
-  Parts parts = divide_into_parts(&block, ranges, visible->count);
-  Loop loop = begin_loop(k, parts.own.begin, parts.own.end, int32(k, 1));
-  loop.stays_rolled = true;
-  block.place.part = loop.counter;
-  block.place.parts = parts.count;
-  attend(tiling, relocate_rows(tiling, k->launch, &block));
-  end_loop(k, loop);
-}
-
 void emit_forward(Kernel *k, const Launch *launch) {
   const Forward *forward = launch->forward;
   const Problem *problem = forward->problem;
@@ -178,8 +154,11 @@ void emit_forward(Kernel *k, const Launch *launch) {
   leave_if_outside(&block, !problem->is_repair);
   if (problem->is_repair)
     leave_unless_spoilt(&block);
-  if (problem->is_invariant && forward->partial_out)
-    attend_by_parts(&tiling, block);
-  else
+  if (!has_parts(forward)) {
     attend(&tiling, block);
+    return;
+  }
+  Loop parts = begin_parts(&block);
+  attend(&tiling, relocate_rows(&tiling, launch, &block));
+  end_loop(k, parts);
 }

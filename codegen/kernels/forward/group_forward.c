@@ -3,6 +3,7 @@
 
 #include "codegen/kernels/forward/filled_rows.h"
 #include "codegen/kernels/forward/group_loop.h"
+#include "codegen/kernels/forward/parts.h"
 #include "codegen/kernels/forward/results.h"
 #include "ir/bounds.h"
 
@@ -86,14 +87,18 @@ static Val count_bits(Kernel *k, Val bits) {
   return resize(k, call_overloaded(k, "llvm.ctpop", VALS(bits)), k->i32);
 }
 
-static TileRun live_tiles(Kernel *k, const RangeLoop *ranges, Range keys, int size) {
+static TileRun live_tiles(Kernel *k, const RangeLoop *ranges, Range keys, int size, bool descends) {
   KERNEL_INVARIANT(k, size == CELL_KEYS || size == 2 * CELL_KEYS);
   int wave_size = k->target->wave_size;
   Val starts = ranges->strip.live;
   if (size > CELL_KEYS)
     starts = both(k, either(k, starts, quotient(k, starts, int_like(starts, 2))),
                   int_like(starts, INT64_C(0x5555555555555555)));
-  TileRun run = {keys, ranges->strip_start, count_bits(k, starts), true,
+  TileRun run = {keys,
+                 ranges->strip_start,
+                 count_bits(k, starts),
+                 true,
+                 descends,
                  NEW(k->arena, Val, STRIP_CELLS / wave_size)};
   for (int n = 0; n < STRIP_CELLS / wave_size; n++) {
     Val later_cells = sub(k, int32(k, STRIP_CELLS - 1 - n * wave_size), k->lane);
@@ -106,10 +111,14 @@ static TileRun live_tiles(Kernel *k, const RangeLoop *ranges, Range keys, int si
 TileRun each_tile_run(const KeyPass *pass, RangeLoop *ranges, int alignment) {
   Kernel *k = pass->block->tiling->k;
   int size = pass->block->forward->schedule.tile_keys;
-  Range keys = each_block_strip(k, ranges);
+  bool is_invariant = pass->block->forward->problem->is_invariant;
+  Range keys = each_block_strip(k, ranges, is_invariant);
   if (pass_uses_map(pass))
-    return live_tiles(k, ranges, keys, size);
-  TileRun run = {.keys = keys, .start = both(k, keys.begin, int32(k, -alignment))};
+    return live_tiles(k, ranges, keys, size, is_invariant);
+  if (is_invariant)
+    alignment = size;
+  TileRun run = {
+      .keys = keys, .start = both(k, keys.begin, int32(k, -alignment)), .descends = is_invariant};
   run.starts_early =
       alignment > 1 && (pass->visible.count > 1 || pass->visible.begin[0]->multiple_of % alignment);
   run.count = tiles_in_range(k, (Range){run.start, keys.end}, size);
@@ -118,6 +127,8 @@ TileRun each_tile_run(const KeyPass *pass, RangeLoop *ranges, int alignment) {
 
 Val tile_first_key(const KeyPass *pass, const TileRun *run, Val tile) {
   Kernel *k = pass->block->tiling->k;
+  if (run->descends)
+    tile = sub(k, plus(k, run->count, -1), tile);
   if (!run->tiles_so_far)
     return add(k, run->start, times(k, tile, pass->block->forward->schedule.tile_keys));
   Val cells = int32(k, 0);
@@ -149,13 +160,9 @@ static void spoil_unfinished_rows(const KeyPass *pass, const Softmax *softmax) {
   }
 }
 
-static void do_block(const Tiling *t, const Launch *launch, const Rings *rings, Val number,
-                     bool loads) {
-  Kernel *k = t->k;
+static void do_keys(const RowBlock *block, const Launch *launch, const Rings *rings, bool loads) {
   const Problem *problem = launch->forward->problem;
-  RowBlock block = locate_rows(t, launch, number);
-  leave_if_outside(&block, !loads);
-  const KeyPass pass = {&block, SCORE_VISIBLE, problem->visible, problem->certain, false};
+  const KeyPass pass = {block, SCORE_VISIBLE, problem->visible, problem->certain, false};
   if (loads) {
     load_block(launch, &pass, rings);
     return;
@@ -163,8 +170,22 @@ static void do_block(const Tiling *t, const Launch *launch, const Rings *rings, 
   Softmax softmax = compute_block(launch, &pass, rings);
   if (needs_repair(problem))
     spoil_unfinished_rows(&pass, &softmax);
-  for (int row = 0; row < t->fragments.rows; row++)
-    store_row(&block, &softmax, row, LLVMConstAllOnes(k->i1));
+  for (int row = 0; row < block->tiling->fragments.rows; row++)
+    store_row(block, &softmax, row, LLVMConstAllOnes(block->tiling->k->i1));
+}
+
+static void do_block(const Tiling *t, const Launch *launch, const Rings *rings, Val number,
+                     bool loads) {
+  RowBlock block = locate_rows(t, launch, number);
+  leave_if_outside(&block, !loads);
+  if (!has_parts(launch->forward)) {
+    do_keys(&block, launch, rings, loads);
+    return;
+  }
+  Loop parts = begin_parts(&block);
+  const RowBlock part = rows_at_part(&block, launch);
+  do_keys(&part, launch, rings, loads);
+  end_loop(t->k, parts);
 }
 
 // Each round deals a block to every workgroup. Every other round is dealt backwards, which evens

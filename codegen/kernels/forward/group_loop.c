@@ -50,7 +50,7 @@ static Slot await_values(const GroupLoop *loop, Val tile, bool may_be_last) {
   if (turns_values(loop->launch->forward))
     return await_turned(loop);
   Val is_from_threads = LLVMConstInt(k->i1, !loop->launch->map_count, false);
-  if (may_be_last || loop->run.starts_early)
+  if (may_be_last || loop->run.starts_early || loop->run.descends)
     is_from_threads = either(k, tile_sticks_out(loop->pass, &loop->run, tile), is_from_threads);
   return await_full(loop, &loop->rings->values, is_from_threads);
 }
@@ -260,6 +260,7 @@ Softmax compute_block(const Launch *launch, const KeyPass *pass, const Rings *ri
       .k = k, .hooks = k->vendor->groups, .launch = launch, .pass = pass, .rings = rings};
   loop.group = wave_group_number(k);
   weights_create(&loop.weights, pass);
+  loop.weights.segments = segments_create(pass->block, &loop.weights.softmax);
   RangeLoop ranges = begin_block_ranges(pass->block, &pass->visible, pass_uses_map(pass));
   loop.weights.strip = pass_uses_map(pass) ? &ranges.strip : NULL;
   weights_begin_rows(&loop.weights);
@@ -289,5 +290,7 @@ Softmax compute_block(const Launch *launch, const KeyPass *pass, const Rings *ri
     end_if(k, is_late);
   }
   end_if(k, ranges.has_keys);
+  if (loop.weights.segments)
+    segments_finish(loop.weights.segments, &loop.weights.softmax);
   return loop.weights.softmax;
 }

@@ -34,11 +34,12 @@ typedef struct Slot {
 Slot ring_slot(Kernel *k, const Ring *ring, Val count);
 Slot ring_next(Kernel *k, const Ring *ring);
 
-// The tiles that cover a range of keys, or with a map, those of them that have a live cell.
+// The tiles that cover a range of keys, or with a map, those of them that have a live cell. They
+// are numbered from the first keys on, or in a batch-invariant kernel from the last.
 typedef struct TileRun {
   Range keys;
   Val start, count; // the first key of its first tile, or of the strip; and how many tiles
-  bool starts_early;
+  bool starts_early, descends;
   // NULL, or for each of the lane's cells of the strip, how many tiles start there or before.
   Val *tiles_so_far;
 } TileRun;

@@ -39,6 +39,8 @@ void weights_pay_decay(const Weights *weights) {
   const Tiling *t = tiling_of(weights);
   Kernel *k = t->k;
   const Softmax *softmax = &weights->softmax;
+  if (weights->segments)
+    segments_pay_join(weights->segments, softmax);
   Branch owed = begin_rare_if(k, get(k, weights->owes_decay));
   for (int r = 0; r < t->fragments.rows; r++)
     scale_accumulators(t, softmax->output, softmax->width, r, get(k, weights->rows[r].decay));

@@ -8,7 +8,7 @@
 Val is_outgrown(const Weights *weights, Val *const *logits);
 // For the logits that were last prepared.
 void raise_maxima(const Weights *weights);
-// Makes the output follow the running maximum; see `owes_decay`.
+// Makes the output follow the running maximum, and a change of segment; see `owes_decay`.
 void weights_pay_decay(const Weights *weights);
 
 #endif

@@ -14,6 +14,7 @@ enum {
   BATCH = 4,       // splits that a lane loads at once
   LARGE_BATCH = 8,
   MAX_BATCH = 32,
+  FEW_RESULTS = 2048, // of a block
 };
 
 // Some splits' results for one run, weighed against the peak.
@@ -144,7 +145,9 @@ void emit_merge(Kernel *k, const Launch *launch) {
   const Splitting *splitting = &forward->splitting;
   bool is_invariant = forward->problem->is_invariant;
   // Where one lane must join all the slots, few rows need short runs to keep more lanes busy.
-  Merge merge = {.forward = forward, .run = is_invariant && forward->is_decode ? 1 : WIDE_RUN};
+  bool has_few_results = forward->is_decode &&
+                         forward->problem->group->min * forward->problem->value_dim <= FEW_RESULTS;
+  Merge merge = {.forward = forward, .run = is_invariant && has_few_results ? 1 : WIDE_RUN};
   merge.runs_per_row = (forward->problem->value_dim + merge.run - 1) / merge.run;
   for (int field = 0; field < SLOT_FIELDS; field++)
     merge.slot[field] = load_field(k, splitting->slot_fields, k->workgroup, field);

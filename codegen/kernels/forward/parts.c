@@ -1,6 +1,9 @@
 #include "codegen/kernels/forward/parts.h"
 
-// The numbers of the segments that the ranges touch. One that has keys of both is the first's.
+#include "codegen/kernels/forward/block_ranges.h"
+
+// The numbers of the segments that the ranges touch, which have the later keys first. One that has
+// keys of both is the first's.
 typedef struct Touched {
   Range of[MAX_KEY_RANGES];
   Val in_first, in_all;
@@ -30,23 +33,28 @@ static Val segments_before(Kernel *k, const Forward *forward, Val split, Val spl
   return maximum(k, add(k, whole, quotient(k, rest, splits)), sub(k, segments, room));
 }
 
-Parts divide_into_parts(const RowBlock *block, const Range *ranges, int count) {
+Loop begin_parts(RowBlock *block) {
   Kernel *k = block->tiling->k;
   const Forward *forward = block->forward;
+  const KeySet *visible = &forward->problem->visible;
+  Range ranges[MAX_KEY_RANGES];
+  block_ranges(block, visible, ranges);
   Val zero = int32(k, 0), one = int32(k, 1);
-  Val segments = maximum(k, touched_segments(k, ranges, count).in_all, one);
+  Val segments = maximum(k, touched_segments(k, ranges, visible->count).in_all, one);
   Val splits = minimum(k, block->place.share.splits, segments);
   Val joined_early = plus(k, segments_before(k, forward, one, splits, segments), -1);
   Val split = minimum(k, block->split, splits), next = minimum(k, plus(k, split, 1), splits);
   Val first = sub(k, segments_before(k, forward, split, splits, segments), joined_early);
   Val end = sub(k, segments_before(k, forward, next, splits, segments), joined_early);
-  Parts parts = {
-      .own = {as_scalar(k, choose(k, equal(k, split, zero), zero, first)), as_scalar(k, end)},
-      .count = as_scalar(k, sub(k, segments, joined_early))};
+  Range own = {as_scalar(k, choose(k, equal(k, split, zero), zero, first)), as_scalar(k, end)};
+  block->place.parts = as_scalar(k, sub(k, segments, joined_early));
   Branch writer = begin_if(k, describes_slot(block));
-  store_field(k, forward->splitting.slot_fields, block->slot, SLOT_PARTS, parts.count);
+  store_field(k, forward->splitting.slot_fields, block->slot, SLOT_PARTS, block->place.parts);
   end_if(k, writer);
-  return parts;
+  Loop loop = begin_loop(k, own.begin, own.end, one);
+  loop.stays_rolled = true;
+  block->place.part = loop.counter;
+  return loop;
 }
 
 // Of the segment that has so many before it in the order of joining.

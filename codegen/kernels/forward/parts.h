@@ -10,14 +10,13 @@
 
 #include "codegen/kernels/forward/row_block.h"
 
-// The ranges are the whole block's. They share no step, and those with the later keys come first.
-typedef struct Parts {
-  Range own; // the numbers of this workgroup's
-  Val count; // of the block's
-} Parts;
+static inline bool has_parts(const Forward *forward) {
+  return forward->problem->is_invariant && forward->partial_out;
+}
 
-// Also tells the merge of their count.
-Parts divide_into_parts(const RowBlock *block, const Range *ranges, int count);
+// Begins the loop over the workgroup's own, and tells the merge how many the block has. The block's
+// place is then at each, and its rows must be located again.
+Loop begin_parts(RowBlock *block);
 // Cuts the ranges down to the keys of the block's part.
 void cut_to_part(Kernel *k, const RowBlock *block, Range *ranges, int count);
 

@@ -173,6 +173,10 @@ RowBlock locate_rows(const Tiling *t, const Launch *launch, Val number) {
   return block_at(t, launch, find_place(t->k, launch->forward, number), true);
 }
 
+RowBlock rows_at_part(const RowBlock *block, const Launch *launch) {
+  return block_at(block->tiling, launch, block->place, false);
+}
+
 // A shuffle hides from the optimiser that these are the same rows.
 RowBlock relocate_rows(Tiling *t, const Launch *launch, const RowBlock *block) {
   const Splitting *splitting = &launch->forward->splitting;

@@ -36,6 +36,8 @@ typedef struct RowBlock {
 
 // `number` counts through the launch's grid.
 RowBlock locate_rows(const Tiling *t, const Launch *launch, Val number);
+// The same rows, at the part that the block's place now has.
+RowBlock rows_at_part(const RowBlock *block, const Launch *launch);
 // The same rows, worked out again, so that no registers hold them through the loop.
 RowBlock relocate_rows(Tiling *t, const Launch *launch, const RowBlock *block);
 // Whether this thread writes the words that say whose the slot is.

@@ -204,7 +204,8 @@ void weights_prepare(const Weights *weights, const Val *scores, Val step_key) {
     // A second comparison, or LLVM would keep the first one's result through every step.
     Val leaves = step_leaves_segment(k, weights->segments, from_lane_xor(k, step_key, 0));
     Branch next_segment = begin_if(k, in_any_lane(k, leaves));
-    segments_advance(weights->segments, &weights->softmax, step_key);
+    (weights->owes_decay ? segments_advance_rows : segments_advance)(weights->segments,
+                                                                     &weights->softmax, step_key);
     end_if(k, next_segment);
   }
   if (weights->conditions.count) {
