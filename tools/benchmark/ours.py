@@ -124,11 +124,12 @@ def measure(setup: Setup, case: Case, *flags: str) -> tuple[Run, Process]:
 
 
 def figures_of(setup: Setup, case: Case, is_invariant: bool) -> str:
-    run, _ = measure(setup, case, *["--batch-invariant"] * is_invariant)
+    default, _ = measure(setup, case)
+    run = measure(setup, case, "--batch-invariant")[0] if is_invariant else default
     figures = f"{run.cost / 1000:.1f} modelled kilocycles, matrix use {run.matrix_busy:.0%}"
     figures += f", {run.registers} registers, {run.spills} spilled"
     if is_invariant:
-        figures += f", {run.cost / measure(setup, case)[0].cost:.3f} times the default's"
+        figures += f", {run.cost / default.cost:.3f} times the default's"
     return figures
 
 

@@ -111,8 +111,9 @@ def ratios(cells: list[Cell]) -> str:
                 ratio = peer.first_result_seconds / ours.first_result_seconds
                 verdict = against(peer.contender, ratio, FIRST_RESULT_GOAL)
                 first_results.append(f"{label}to the first result, {verdict}")
+        wanted_twins = twins(ours)
         for twin in right:
-            if found := twins(ours).get((twin.row, twin.contender)):
+            if found := wanted_twins.get((twin.row, twin.contender)):
                 parts.append(against(found[0], twin.microseconds / ours.microseconds, found[1]))
         if parts:
             speeds.append(label + ", ".join(parts))
