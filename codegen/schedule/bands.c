@@ -42,7 +42,7 @@ const Storage *factor_bands(const Program *program, const Product *product, int 
 const Storage *result_bands(const Program *program, const Product *product, int band) {
   const Value *sums = product->map->results;
   const Op *epilogue = program->epilogues[sums->id];
-  const Storage *whole = program->storage[(epilogue ? epilogue->results : sums)->id];
+  const Storage *whole = program->storage[stored_result(program, sums)->id];
   Storage *bands = arena_copy(program->arena, whole, 1, sizeof *whole);
   const Expr **indices;
   bands->type = banded_type(program, product, (Banding){DIM_ROWS, DIM_COLUMNS, band},

@@ -182,7 +182,7 @@ static void align_tensors(Program *program, const Product *product) {
   }
   const Value *sums = product->map->results;
   const Op *epilogue = program->epilogues[sums->id];
-  align_matrix(program, epilogue ? epilogue->results : sums);
+  align_matrix(program, stored_result(program, sums));
   if (epilogue)
     align_sources(program, epilogue, sums);
 }

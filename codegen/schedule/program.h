@@ -152,6 +152,12 @@ void program_add_launch(Program *program, Launch launch);
 // The same, ahead of the launches from that position on.
 void program_insert_launch(Program *program, size_t position, Launch launch);
 
+// What a kernel stores for its result: that of its epilogue, if it has one.
+static inline const Value *stored_result(const Program *program, const Value *result) {
+  const Op *epilogue = program->epilogues[result->id];
+  return epilogue ? epilogue->results : result;
+}
+
 // Run-time sizes for a guess, or an example.
 enum { ASSUMED_SIZE = 1024 };
 const int64_t *assumed_sizes(const Program *program);

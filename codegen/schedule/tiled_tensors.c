@@ -165,7 +165,7 @@ static void prepare_operand(Program *program, const Value *operand) {
 
 static void prepare_result(Program *program, const Value *result) {
   const Op *epilogue = program->epilogues[result->id];
-  align_rows(program, epilogue ? epilogue->results : result);
+  align_rows(program, stored_result(program, result));
   if (epilogue)
     program->storage[result->id] =
         with_formula(program, program->storage[epilogue->results->id], epilogue, result);

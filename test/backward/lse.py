@@ -2,7 +2,7 @@
 """Gradients flow back from the log-sum-exp."""
 
 import numpy as np
-from c_api import Refusal
+from c_api import refuses
 from programs import REFERENCE, attn_opt, attn_run
 from tape import assert_gradients, attend, check_wrt, floats, results_on, wanted_gradients
 from under_test import MAIN_TARGET, TARGETS
@@ -71,9 +71,4 @@ for results, message in {
     "%o": "has no second result",
     "%o, %s": "4:15: error: cannot take",
 }.items():
-    try:
-        attn_opt(graph(results), "--backward", "--dlse")
-    except Refusal as refusal:
-        assert message in str(refusal), refusal
-    else:
-        raise AssertionError(results)
+    refuses(message, attn_opt, graph(results), "--backward", "--dlse")

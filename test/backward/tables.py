@@ -4,7 +4,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from c_api import Refusal
+from c_api import Refusal, refuses
 from elements import tensor
 from programs import REFERENCE, attn_opt, attn_run, plans
 from tape import Taped, attend, check_wrt, floats
@@ -213,12 +213,12 @@ long = Case(
 )
 long.check([MAIN_TARGET])
 
-try:
-    plans(attn_opt(CASES["buckets"].text(), "--wrt=3").decode(), "--deterministic")
-except Refusal as refusal:
-    assert "the gradient of 'table' is summed by atomics" in str(refusal)
-else:
-    raise AssertionError("atomics were called deterministic")
+refuses(
+    "the gradient of 'table' is summed by atomics",
+    plans,
+    attn_opt(CASES["buckets"].text(), "--wrt=3").decode(),
+    "--deterministic",
+)
 
 # Q is read by the scores too. The sequences are packed, with tokens outside them and one empty.
 QUERY_STARTS, KEY_STARTS = np.array([2, 30, 30, 41, 75]), np.array([0, 40, 45, 45, 90])

@@ -2,7 +2,7 @@
 """--wrt gives each input the sum over its paths through Q, K and V."""
 
 import numpy as np
-from c_api import Refusal
+from c_api import refuses
 from programs import REFERENCE, Program, attn_opt, run
 from tape import Taped, assert_gradients, attend, check_wrt, floats, wanted_gradients
 from under_test import MAIN_TARGET, targets_for
@@ -93,12 +93,7 @@ for flags, message in {
         for bad in ("", "0,", ",0", "-1", "q", "0;1", "9" * 30)
     },
 }.items():
-    try:
-        attn_opt(PAGED, *flags.split())
-    except Refusal as refusal:
-        assert message in str(refusal), refusal
-    else:
-        raise AssertionError(flags)
+    refuses(message, attn_opt, PAGED, *flags.split())
 
 # The named pass takes the flag too, and the function is differentiated once.
 assert attn_opt(SELF, "--differentiate", "--wrt=0").count(b"attn.attention_grad") == 1

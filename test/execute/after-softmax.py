@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from c_api import Refusal
+from c_api import refuses
 from dropout_reference import keep_mask
 from elements import normal, tensor
 from programs import REFERENCE, attn_opt, plans, run
@@ -215,9 +215,4 @@ for form in GUARD, AGAIN, SINK:
         assert_close(got, want, TOLERANCE["f16"], f"the gradient of {form}")
 
 for form in GATE, EACH, DIFFERENCE:
-    try:
-        attn_opt(Graph(form).text, "--backward")
-    except Refusal as refusal:
-        assert "error: cannot differentiate" in str(refusal), refusal
-    else:
-        raise AssertionError(f"{form} has no gradient")
+    refuses("error: cannot differentiate", attn_opt, Graph(form).text, "--backward")

@@ -6,7 +6,7 @@ the emulator's do, so there the values tell."""
 
 import numpy as np
 from attention_case import Case, Graph, softmax_times
-from c_api import Refusal
+from c_api import refuses
 from elements import normal, tensor
 from programs import plans
 from strict_host import StrictHost
@@ -51,15 +51,6 @@ def check_masked(program, dim, keys, bias_strides, what):
     out, lse = program.run("f", q, k, bias, mask, strides=[None, None, bias_strides, None])
     assert_close(out, wanted[0], TOLERANCE["f16"], what)
     assert_close(lse, wanted[1].reshape(lse.shape), TOLERANCE["f16"], what)
-
-
-def refuses(message, function, *arguments):
-    try:
-        function(*arguments)
-    except Refusal as refusal:
-        assert message in str(refusal), refusal
-    else:
-        raise AssertionError(f"not refused: {message}")
 
 
 # The first axis has one element, so its stride is never used.

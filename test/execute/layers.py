@@ -3,7 +3,7 @@
 
 import numpy as np
 from attention_case import softmax_times
-from c_api import Refusal, c
+from c_api import c, refuses
 from elements import normal
 from layered_model import Model
 from programs import Program, plans, run
@@ -122,8 +122,4 @@ def one_kernel(count):
 
 
 assert len(plans(one_kernel(479))["f"]["launches"]) == 1
-try:
-    plans(one_kernel(480))
-    raise AssertionError("a kernel took 481 arguments")
-except Refusal as refusal:
-    assert "2:6: error: a kernel may use 480 tensors" in str(refusal), refusal
+refuses("2:6: error: a kernel may use 480 tensors", plans, one_kernel(480))

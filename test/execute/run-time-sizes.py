@@ -3,7 +3,7 @@
 
 import numpy as np
 from attention_case import Case, Score, check, compile_cases
-from c_api import Refusal
+from c_api import refuses
 from elements import I32_MAX, I32_MIN
 from under_test import MAIN_TARGET
 
@@ -69,9 +69,4 @@ for position, shape, stride, message in [
 ]:
     wrong_shapes, wrong_strides = shapes.copy(), strides.copy()
     wrong_shapes[position], wrong_strides[position] = shape, stride or strides[position]
-    try:
-        program.bind(graph.name, wrong_shapes, wrong_strides)
-    except Refusal as refusal:
-        assert message in str(refusal), refusal
-    else:
-        raise AssertionError(f"took {shape} with strides {stride} for input {position}")
+    refuses(message, program.bind, graph.name, wrong_shapes, wrong_strides)

@@ -2,7 +2,7 @@
 """--schedule changes the kernel and never its answer."""
 
 from attention_case import Case, Graph, Score, check, failures_of
-from c_api import Refusal
+from c_api import refuses
 from programs import attn_opt
 from under_test import MAIN_TARGET, if_tested
 
@@ -70,9 +70,4 @@ for graph, schedule, message in [
     (text, "waves=", "waves must be"),
     (text, "tiles=32", "expected NAME=NUMBER"),
 ]:
-    try:
-        attn_opt(graph, "--emit=plan", f"--schedule={schedule}")
-    except Refusal as refusal:
-        assert message in str(refusal), refusal
-    else:
-        raise AssertionError(f"took {schedule}")
+    refuses(message, attn_opt, graph, "--emit=plan", f"--schedule={schedule}")

@@ -6,7 +6,7 @@ import json
 import re
 
 from attention_case import Case, Graph, Score
-from c_api import Refusal, c, listed
+from c_api import c, listed, refuses
 from programs import attn_opt
 from ptxas import losses
 
@@ -110,9 +110,4 @@ for target, emit, message in (
     ("sm_80", "hsaco", "takes PTX"),
     ("gfx942", "ptx", "takes a code object"),
 ):
-    try:
-        attn_opt(Graph(plain).source, f"--arch={target}", f"--emit={emit}")
-    except Refusal as refusal:
-        assert message in str(refusal), refusal
-    else:
-        raise AssertionError(f"{target} gave {emit}")
+    refuses(message, attn_opt, Graph(plain).source, f"--arch={target}", f"--emit={emit}")

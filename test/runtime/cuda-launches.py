@@ -5,7 +5,7 @@
 import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
-from c_api import Refusal, c, checked
+from c_api import c, checked, refuses
 from plans import function, launch, tensor
 from ptx_plans import calls, copy, ptx, start
 
@@ -48,15 +48,6 @@ def launched(program, dims, strides=None):
     return launch_again(checked(c.attn_call_create, program, None), dims, strides)[:2]
 
 
-def refused(message, work, *arguments):
-    try:
-        work(*arguments)
-    except Refusal as refusal:
-        assert message in str(refusal), refusal
-    else:
-        raise AssertionError(f"nothing said: {message}")
-
-
 def use_second_gpu():
     context = ctypes.c_void_p()
     assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 1) == 0
@@ -82,7 +73,7 @@ for device, resident in (first, 264), (second, 40):
     c.attn_program_destroy(program)
     assert current_context() == first_context
 assert launched(load(first, ptx(copy(**launch("bare", "s0", 32)))), [100000])[0] == "100000,1,1"
-refused('"workgroups_per_unit" is missing', load, first, ptx(copy(workgroups_per_unit=0)))
+refuses('"workgroups_per_unit" is missing', load, first, ptx(copy(workgroups_per_unit=0)))
 
 # A context that is current already is not pushed.
 pushed = ctypes.c_int.in_dll(driver, "pushed_contexts")
@@ -154,7 +145,7 @@ for message, changes in [
     ('"swizzle" is missing or invalid', {"swizzle": 96}),
     ('"tensor_map" is missing or invalid', {"input": None, "i32": 0}),
 ]:
-    refused(message, lambda changes=changes: keys_map(**changes))
+    refuses(message, lambda changes=changes: keys_map(**changes))
 
 # A call encodes a map again exactly when it differs from that of its last launch.
 bound = checked(c.attn_call_create, load(first, with_maps()), None)
@@ -174,11 +165,11 @@ for keys, stride, address, wanted_count in [
 
 # A host's device from release 0.1.0 ends before its compute units and the encoder.
 first[0].size = 96
-refused("the plan has tensor maps, which the device cannot encode", load, first, with_maps())
+refuses("the plan has tensor maps, which the device cannot encode", load, first, with_maps())
 assert launched(load(first, looping), [100000])[0] == "100000,1,1"
 
 # Only the last newline can be cut off without notice.
 whole = ptx(copy())
 for size in range(len(whole) - 1):
     message = "not a code object or PTX" if size < whole.index(b" 8.0") else "truncated"
-    refused(message, load, None, whole[:size])
+    refuses(message, load, None, whole[:size])

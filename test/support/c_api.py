@@ -5,3 +5,12 @@ from attn_opt.binding import Error as Refusal
 from attn_opt.binding import c, checked, listed, sized
 
 __all__ = ["Refusal", "c", "checked", "listed", "sized"]
+
+
+def refuses(message, function, *arguments):
+    try:
+        function(*arguments)
+    except Refusal as refusal:
+        assert message in str(refusal), refusal
+    else:
+        raise AssertionError(f"nothing said {message!r} of {arguments}")
