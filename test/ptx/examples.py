@@ -9,8 +9,9 @@ from c_api import c, listed
 from programs import attn_opt
 from ptxas import losses
 
-# A mask without bounds gives a kernel a second pass, for which a few values are spilled.
-ALLOWED_SPILL_BYTES = {"draft-tree": 128}
+# A mask without bounds gives a kernel a second pass, for which a few values are spilled. A lone
+# wave holds a whole tile beside Q and the output.
+ALLOWED_SPILL_BYTES = {"draft-tree": 128, "fp8-paged-append": 32}
 
 examples = Path(sys.argv[2])
 builds = [(path, []) for path in sorted(examples.glob("*.ir"))]
