@@ -69,8 +69,7 @@ static void take_lone_waves(const Target *target, Forward *forward) {
   if (other_source_registers(problem->k->formula, problem->k->formula->main, MAX_RUN) ||
       other_source_registers(problem->v->formula, problem->v->formula->main, MAX_RUN))
     bytes *= 2;
-  if (problem->head_dim <= 128 && s->parks)
-    s->parks = 4; // LDS is the busiest pipe
+  s->parks = problem->head_dim > 128; // LDS is the busiest pipe
   s->waves = bytes <= WAVE_BYTES ? 1 : bytes <= 2 * WAVE_BYTES ? 2 : 4;
   if (forward_lds_bytes(forward) * (2 * SIMDS_PER_UNIT / s->waves) > target->unit_lds_bytes)
     s->stages = 1;
