@@ -48,7 +48,7 @@ def legend(cells: list[Cell]) -> list[str]:
 def svg(cells: list[Cell]) -> str:
     """Rows of one unit share a scale."""
     cells = [cell for cell in cells if cell.contender in COLOURS and not cell.failure]
-    title = f"Measured on {cells[0].machine.split(';')[0]}, in bf16 (longer is faster)"
+    title = f"Measured on {cells[0].machine.split(';')[0]}, in bf16 or fp8 (longer is faster)"
     parts = [text(10, 22, title, 'font-size="14" font-weight="bold"'), *legend(cells)]
     y = TOP
     for unit, digits, is_decode in (
