@@ -39,16 +39,23 @@ bool lower_whole_forward(Program *program, const Problem *problem, const Storage
   return !to_repair || add_repair(program, problem, to_repair);
 }
 
+static void leave_out_scales(const Program *program, Problem *problem) {
+  // Another graph may store the same K or V, and so round them with their scales.
+  if (problem->is_invariant)
+    return;
+  const Storage *keys = leave_out_scale(program, problem->k);
+  // V may be read from K's tile, and then has its scale if K has.
+  if (keys != problem->k || !problem_values_lie_in_keys(problem))
+    problem->v = leave_out_scale(program, problem->v);
+  problem->k = keys;
+}
+
 bool lower_attention(Program *program, const Op *op) {
   Problem *problem = NEW(program->arena, Problem, 1);
   if (!problem_describe(program, op, problem))
     return false;
   choose_product_type(program, problem);
-  // Another graph may store the same K or V, and so round them with their scales.
-  if (!problem->is_invariant) {
-    problem->k = leave_out_scale(program, problem->k);
-    problem->v = leave_out_scale(program, problem->v);
-  }
+  leave_out_scales(program, problem);
   tile_map_attach(program, problem);
   return lower_whole_forward(program, problem, program->storage[op->results[0].id],
                              op->result_count > 1 ? program->storage[op->results[1].id] : NULL);

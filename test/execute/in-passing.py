@@ -103,6 +103,22 @@ def scaled_by_head(cache, element, queries, dim):
     return text, [q, k, v, scales, table], want, element
 
 
+def scaled_latent(groups):
+    """V is read from K's tile. With two groups of columns, V has one scale and K has not."""
+    q, cache = normal(random, "f16", 1, 4, 1, 320), random.integers(-9, 9, (1, 1, 40, 320))
+    scales = np.float16([0.125, 0.0625])[:groups, None]
+    text = f"""(%q: {tensor("f16", *q.shape)}, %cache: {tensor("i8", *cache.shape)},
+               %scales: {tensor("f16", groups, 1)}) {{
+      %wide = attn.cast %cache : f16
+      %groups = attn.reshape %wide [1, 1, 40, {groups}, {320 // groups}]
+      %scaled = attn.mul %groups, %scales
+      %k = attn.reshape %scaled [1, 1, 40, 320]
+      %v = attn.slice %k [0, 0, 0, 0] [1, 1, 40, 128]
+      %o = attn.attention %q, %k, %v"""
+    k = cache * scales.repeat(320 // groups)
+    return text, [q, cache, scales], attend(q, k, k[..., :128]), "f16"
+
+
 def reciprocal_values(queries):
     """The zeros that stand for keys past the end must not become infinities."""
     q, k = normal(random, "f16", 1, 2, queries, 64), normal(random, "f16", 1, 1, 77, 64)
@@ -195,6 +211,8 @@ CASES = [
     (scaled_by_head, "f8E4M3FN", "bf16", 1, 128),
     (scaled_by_head, "i8", "f16", 20, 64),
     (scaled_by_head, "f8E5M2", "f16", 40, 48),
+    (scaled_latent, 1),
+    (scaled_latent, 2),
     (gated, 2, 40, 260, "f16"),
     (gated, 1, 900, 32, "f32"),
     (gated, 70, 70, 64, "f16"),
