@@ -73,10 +73,14 @@ static bool can_be_main(ExprPool *pool, const MapSource *source, const Type *typ
          source->span * bytes >= CHUNK_BYTES;
 }
 
+static bool gives_wide_float(const Value *value, OpKind kind) {
+  return defined_by(value, kind) && element_info[value->type->element].is_float &&
+         !element_is_f8(value->type->element);
+}
+
 // What it is before any casts to floats of 16 bits or more.
 static const Value *before_casts(const Value *value) {
-  while (defined_by(value, OP_CAST) && element_info[value->type->element].is_float &&
-         !element_is_f8(value->type->element))
+  while (gives_wide_float(value, OP_CAST))
     value = value->op->operands[0];
   return value;
 }
@@ -114,8 +118,7 @@ static bool is_one_for_a_head(const Formula *formula, const Value *value) {
 const Storage *leave_out_scale(const Program *program, const Storage *storage) {
   const Formula *formula = storage->formula;
   const Value *product = formula ? before_casts(formula->value) : NULL;
-  if (!product || !defined_by(product, OP_MUL) || !element_info[product->type->element].is_float ||
-      element_is_f8(product->type->element))
+  if (!product || !gives_wide_float(product, OP_MUL))
     return storage;
   for (int n = 0; n < 2; n++) {
     const Value *number = product->op->operands[n], *scale = product->op->operands[1 - n];

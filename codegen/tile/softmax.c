@@ -157,9 +157,9 @@ Val *softmax_weigh(const Softmax *softmax, int row, const Val *values, int count
     weights[n] = multiply_add(k, values[n], float32(k, softmax->unit * LOG2_E), bias);
   for (int n = 0; n < count; n++)
     weights[n] = fast_exp2(k, weights[n]);
-  if (softmax->sums_rounded)
+  if (softmax->summing == SUM_AS_ROUNDED)
     sum = add_as_rounded_to_f8(softmax->tiling, sum, weights, count);
-  else if (!softmax->caller_sums)
+  else if (softmax->summing == SUM_EXACTLY)
     for (int n = 0; n < count; n++)
       sum = add(k, sum, weights[n]);
   set(k, softmax->rows[row].sum, sum);
@@ -181,6 +181,10 @@ void store_total(Kernel *k, const HeadSlice *slice, Val token, Val peak, Val sum
   slice_store(k, slice, token, zero, multiply_add(k, log2_sum, float32(k, 1 / LOG2_E), peak));
 }
 
+Val softmax_undo_lift(const Softmax *softmax) {
+  return float32(softmax->tiling->k, ldexp(1, -softmax->lift));
+}
+
 RowTotal softmax_finish(const Softmax *softmax, int row, Val sink) {
   Kernel *k = softmax->tiling->k;
   RowTotal total = {.sum = across_row(softmax->tiling, get(k, softmax->rows[row].sum), add)};
@@ -190,7 +194,7 @@ RowTotal softmax_finish(const Softmax *softmax, int row, Val sink) {
       maximum(k, mul(k, get(k, softmax->rows[row].running_max), float32(k, softmax->unit)), lowest);
   peak = choose(k, total.is_empty, lowest, peak);
   total.peak = sink ? maximum(k, peak, sink) : peak;
-  Val factor = float32(k, ldexp(1, -softmax->lift));
+  Val factor = softmax_undo_lift(softmax);
   if (sink) {
     factor = mul(k, factor, relative_weight(k, peak, total.peak));
     total.sum = multiply_add(k, total.sum, factor, relative_weight(k, sink, total.peak));

@@ -14,15 +14,21 @@ typedef struct RowSoftmax {
   Val top, next_top;
 } RowSoftmax;
 
+// How weights get into a row's sum.
+typedef enum Summing {
+  SUM_EXACTLY,
+  SUM_AS_ROUNDED, // they lose so much in an 8-bit product that their sum must too
+  SUM_BY_CALLER,  // that product adds them up itself
+} Summing;
+
 typedef struct Softmax {
   const Tiling *tiling;
   double unit;          // a logit is this times a value
   int width;            // of the output, padded
   int lift;             // the sums and the output are 2^lift times too large
-  bool sums_rounded;    // the weights lose so much in an 8-bit product that their sum must too
-  bool caller_sums;     // a product adds up the weights, and the caller adds that to the sum
   bool rows_rise_alone; // so that no row's bits depend on the others in its wave
   bool never_trails;    // the running maximum is the true one
+  Summing summing;
   RowSoftmax rows[MAX_LANE_ROWS];
   Val *output; // accumulators, as variables
 } Softmax;
@@ -55,6 +61,8 @@ typedef struct RowTotal {
   Val is_empty;     // no key has any weight
 } RowTotal;
 
+// What takes the lift out of a sum or an output.
+Val softmax_undo_lift(const Softmax *softmax);
 // `sink` is one more logit, or NULL.
 RowTotal softmax_finish(const Softmax *softmax, int row, Val sink);
 // exp(a - b), for a <= b.

@@ -12,11 +12,14 @@ static LdsAccess write_access(const Tile *tile, Subtile subtile, int n) {
 }
 
 static void take_formula(Tile *tile) {
+  const Kernel *k = tile->tiling->k;
   tile->formula = tile->slice.storage->formula;
   tile->piece = tile->run_length;
   if (tile->buffer_stride || tile->page_tokens) {
     tile->main = tile->formula->main;
     tile->slice.storage = tile->main->storage;
+  } else if (tile->formula->main && !k->target->has_buffers) {
+    tile->stretch = token_stretch(k->exprs, tile->formula->main->storage, tile->tokens);
   }
 }
 
@@ -129,9 +132,8 @@ void tile_afresh(Tile *tile, Tiling *afresh) {
 int tile_alignment(const Tile *tile) {
   if (tile->page_tokens && !tile->is_scattered)
     return tile->page_tokens;
-  const Kernel *k = tile->tiling->k;
-  if (tile->formula && tile->formula->main && !tile->main && !k->target->has_buffers)
-    return token_stretch(k->exprs, tile->formula->main->storage, tile->tokens).alignment;
+  if (tile->stretch.tokens)
+    return tile->stretch.alignment;
   return tile->run_axis == AXIS_TOKEN ? tile->piece : 1;
 }
 

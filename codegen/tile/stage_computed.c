@@ -64,19 +64,21 @@ static void fetch_source(const Tile *tile, Val *registers, int source, Val first
   }
 }
 
+// Whether each pass takes whole tokens, and a stretch has those of several.
+static bool passes_lie_evenly(const Tile *tile) {
+  int apart = tile->tokens / tile->passes;
+  return tile->stretch.tokens > apart && !expr_equals(tile->stretch.stride, 0) && tile->runs == 1 &&
+         apart * tile->columns == tile->tiling->threads * tile->run_length &&
+         apart * tile->passes == tile->tokens;
+}
+
 // In a tile that is all in range, most addresses are one addition away from the one before.
-static void fetch_main_source(const Tile *tile, Val *registers, int number, Val first,
-                              TokenRange range) {
+static void fetch_by_stretches(const Tile *tile, Val *registers, int number, Val first,
+                               TokenRange range) {
   Kernel *k = tile->tiling->k;
-  const MapSource *source = tile->formula->main;
-  Stretch stretch = token_stretch(k->exprs, source->storage, tile->tokens);
+  const MapSource *source = &tile->formula->sources[number];
+  Stretch stretch = tile->stretch;
   int apart = tile->tokens / tile->passes, bytes = piece_bytes(source, tile->run_length);
-  if (expr_equals(stretch.stride, 0) || tile->runs > 1 || stretch.tokens <= apart ||
-      apart * tile->columns != tile->tiling->threads * tile->run_length ||
-      apart * tile->passes != tile->tokens) {
-    fetch_source(tile, registers, number, first, range);
-    return;
-  }
   Val is_whole = both(k, negation(k, less(k, first, range.begin)),
                       less(k, plus(k, first, tile->tokens - 1), range.end));
   Val is_aligned = equal(k, both(k, first, int32(k, stretch.alignment - 1)), int32(k, 0));
@@ -95,11 +97,10 @@ static void fetch_main_source(const Tile *tile, Val *registers, int number, Val 
 }
 
 void fetch_other_sources(const Tile *tile, Val *registers, Val first, TokenRange range) {
-  bool has_buffers = tile->tiling->k->target->has_buffers;
   for (int s = 0; s < tile->formula->source_count; s++) {
     const MapSource *source = &tile->formula->sources[s];
-    if (source == tile->formula->main && !has_buffers && !tile->main)
-      fetch_main_source(tile, registers, s, first, range);
+    if (source == tile->formula->main && passes_lie_evenly(tile))
+      fetch_by_stretches(tile, registers, s, first, range);
     else if (is_loaded_by_address(tile, source))
       fetch_source(tile, registers, s, first, range);
   }

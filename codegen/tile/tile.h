@@ -37,6 +37,8 @@ typedef struct Tile {
   // Of a computed tensor. If a buffer or the pages serve its main source, `slice` is of that.
   const Formula *formula;
   const MapSource *main;
+  // Of the formula's main source, where a target without buffers loads it by address. Otherwise 0.
+  Stretch stretch;
   RunPieces *fixed; // by source: those that are the same for the whole tile
 } Tile;
 

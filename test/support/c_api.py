@@ -4,7 +4,7 @@ import preload_sanitizer  # noqa: F401
 from attn_opt.binding import Error as Refusal
 from attn_opt.binding import c, checked, listed, sized
 
-__all__ = ["Refusal", "c", "checked", "listed", "sized"]
+__all__ = ["Refusal", "c", "checked", "listed", "refuses", "sized"]
 
 
 def refuses(message, function, *arguments):

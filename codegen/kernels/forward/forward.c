@@ -15,7 +15,6 @@ static Softmax loop_over_keys(const KeyPass *pass, Val met_gate) {
   KeyLoop *loop = key_loop_create(pass->block);
   Weights weights;
   weights_create(&weights, pass);
-  weights.segments = segments_create(pass->block, &weights.softmax);
   RangeLoop ranges = begin_block_ranges(pass->block, &pass->visible, pass_uses_map(pass));
   if (pass_uses_map(pass) && seeks_open_cells(pass->block->forward))
     weights.strip = &ranges.strip;

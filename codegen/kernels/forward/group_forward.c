@@ -87,18 +87,14 @@ static Val count_bits(Kernel *k, Val bits) {
   return resize(k, call_overloaded(k, "llvm.ctpop", VALS(bits)), k->i32);
 }
 
-static TileRun live_tiles(Kernel *k, const RangeLoop *ranges, Range keys, int size, bool descends) {
+static TileRun live_tiles(Kernel *k, const RangeLoop *ranges, Range keys, int size) {
   KERNEL_INVARIANT(k, size == CELL_KEYS || size == 2 * CELL_KEYS);
   int wave_size = k->target->wave_size;
   Val starts = ranges->strip.live;
   if (size > CELL_KEYS)
     starts = both(k, either(k, starts, quotient(k, starts, int_like(starts, 2))),
                   int_like(starts, INT64_C(0x5555555555555555)));
-  TileRun run = {keys,
-                 ranges->strip_start,
-                 count_bits(k, starts),
-                 true,
-                 descends,
+  TileRun run = {keys, ranges->strip_start, count_bits(k, starts), true,
                  NEW(k->arena, Val, STRIP_CELLS / wave_size)};
   for (int n = 0; n < STRIP_CELLS / wave_size; n++) {
     Val later_cells = sub(k, int32(k, STRIP_CELLS - 1 - n * wave_size), k->lane);
@@ -111,14 +107,12 @@ static TileRun live_tiles(Kernel *k, const RangeLoop *ranges, Range keys, int si
 TileRun each_tile_run(const KeyPass *pass, RangeLoop *ranges, int alignment) {
   Kernel *k = pass->block->tiling->k;
   int size = pass->block->forward->schedule.tile_keys;
-  bool is_invariant = pass->block->forward->problem->is_invariant;
-  Range keys = each_block_strip(k, ranges, is_invariant);
+  Range keys = each_block_strip(k, ranges, tiles_descend(pass));
   if (pass_uses_map(pass))
-    return live_tiles(k, ranges, keys, size, is_invariant);
-  if (is_invariant)
+    return live_tiles(k, ranges, keys, size);
+  if (pass->block->forward->problem->is_invariant)
     alignment = size;
-  TileRun run = {
-      .keys = keys, .start = both(k, keys.begin, int32(k, -alignment)), .descends = is_invariant};
+  TileRun run = {.keys = keys, .start = both(k, keys.begin, int32(k, -alignment))};
   run.starts_early =
       alignment > 1 && (pass->visible.count > 1 || pass->visible.begin[0]->multiple_of % alignment);
   run.count = tiles_in_range(k, (Range){run.start, keys.end}, size);
@@ -127,7 +121,7 @@ TileRun each_tile_run(const KeyPass *pass, RangeLoop *ranges, int alignment) {
 
 Val tile_first_key(const KeyPass *pass, const TileRun *run, Val tile) {
   Kernel *k = pass->block->tiling->k;
-  if (run->descends)
+  if (tiles_descend(pass))
     tile = sub(k, plus(k, run->count, -1), tile);
   if (!run->tiles_so_far)
     return add(k, run->start, times(k, tile, pass->block->forward->schedule.tile_keys));

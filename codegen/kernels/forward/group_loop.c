@@ -50,7 +50,7 @@ static Slot await_values(const GroupLoop *loop, Val tile, bool may_be_last) {
   if (turns_values(loop->launch->forward))
     return await_turned(loop);
   Val is_from_threads = LLVMConstInt(k->i1, !loop->launch->map_count, false);
-  if (may_be_last || loop->run.starts_early || loop->run.descends)
+  if (may_be_last || loop->run.starts_early || tiles_descend(loop->pass))
     is_from_threads = either(k, tile_sticks_out(loop->pass, &loop->run, tile), is_from_threads);
   return await_full(loop, &loop->rings->values, is_from_threads);
 }
@@ -217,7 +217,7 @@ static void take_tiles(GroupLoop *loop, bool is_only_range) {
   Loop tiles = begin_loop(k, int32(k, 1), loop->run.count, int32(k, 1));
   take_tile(loop, tiles.counter);
   end_loop(k, tiles);
-  set(k, loop->weights.owes_decay, LLVMConstNull(k->i1));
+  set(k, loop->weights.owes_decay, LLVMConstNull(k->i1)); // add_piece() has one more tile to come
 }
 
 static void add_pieces(const GroupLoop *loop, Val *const *operands) {
@@ -260,7 +260,6 @@ Softmax compute_block(const Launch *launch, const KeyPass *pass, const Rings *ri
       .k = k, .hooks = k->vendor->groups, .launch = launch, .pass = pass, .rings = rings};
   loop.group = wave_group_number(k);
   weights_create(&loop.weights, pass);
-  loop.weights.segments = segments_create(pass->block, &loop.weights.softmax);
   RangeLoop ranges = begin_block_ranges(pass->block, &pass->visible, pass_uses_map(pass));
   loop.weights.strip = pass_uses_map(pass) ? &ranges.strip : NULL;
   weights_begin_rows(&loop.weights);

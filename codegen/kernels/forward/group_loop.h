@@ -34,12 +34,16 @@ typedef struct Slot {
 Slot ring_slot(Kernel *k, const Ring *ring, Val count);
 Slot ring_next(Kernel *k, const Ring *ring);
 
-// The tiles that cover a range of keys, or with a map, those of them that have a live cell. They
-// are numbered from the first keys on, or in a batch-invariant kernel from the last.
+// Whether tiles are numbered from the last keys back, which is how segments are joined.
+static inline bool tiles_descend(const KeyPass *pass) {
+  return pass->block->forward->problem->is_invariant;
+}
+
+// The tiles that cover a range of keys, or with a map, those of them that have a live cell.
 typedef struct TileRun {
   Range keys;
   Val start, count; // the first key of its first tile, or of the strip; and how many tiles
-  bool starts_early, descends;
+  bool starts_early;
   // NULL, or for each of the lane's cells of the strip, how many tiles start there or before.
   Val *tiles_so_far;
 } TileRun;

@@ -6,7 +6,6 @@
 #include "codegen/tile/fragment.h"
 
 #include <float.h>
-#include <math.h>
 
 static void give_places(Segments *segments, const Forward *forward, const Softmax *softmax) {
   const Tiling *t = softmax->tiling;
@@ -107,7 +106,7 @@ static Val join_sums(const Softmax *softmax, const Join *joins, int number, Val 
   joins += first_row_of(softmax, number);
   for (int n = 0; n < f->accumulated * f->matrix->lane_rows; n++) {
     const Join *join = &joins[n / f->accumulated];
-    Val own = mul(k, extract(k, sums, n), float32(k, ldexp(1, -softmax->lift)));
+    Val own = mul(k, extract(k, sums, n), softmax_undo_lift(softmax));
     Val rest = earlier ? mul(k, join->earlier, extract(k, earlier, n)) : zero;
     sums = insert(k, sums, n, multiply_add(k, join->own, own, rest));
   }

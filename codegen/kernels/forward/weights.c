@@ -29,13 +29,12 @@ void weights_create(Weights *weights, const KeyPass *pass) {
     weights->masks = mask_functions(t->k, op);
   weights->softmax =
       softmax_create(t, weights->logit.unit, forward->output_width / t->fragments.shares);
-  if (t->fragments.element_bytes == 1 && !forward->problem->adds_residual) {
-    weights->softmax.caller_sums = t->fragments.in_panels;
-    weights->softmax.sums_rounded = !t->fragments.in_panels;
-  }
+  if (t->fragments.element_bytes == 1 && !forward->problem->adds_residual)
+    weights->softmax.summing = t->fragments.in_panels ? SUM_BY_CALLER : SUM_AS_ROUNDED;
   weights->softmax.rows_rise_alone = forward->problem->is_invariant;
   if (attention_factor(op))
     softmax_leave_room(&weights->softmax);
+  weights->segments = segments_create(pass->block, &weights->softmax);
 }
 
 void weights_begin_rows(Weights *weights) {

@@ -52,7 +52,7 @@ typedef struct Weights {
   // By row. They have loaded nothing unless weights_fetch() has, for the next step.
   KeySpan *fetched;
   Softmax softmax;
-  const Segments *segments; // NULL unless the kernel is batch-invariant; the loop's caller sets it
+  const Segments *segments; // NULL unless the kernel is batch-invariant
   RowWeights rows[MAX_LANE_ROWS];
   // A weight of 0 does not stop a NaN, so V is cleared at the keys that no row of the wave sees.
   // These variables mask them, as an operand. NULL when the loop is given no such key.
@@ -71,7 +71,7 @@ ScoreFunction logit_function(const KeyPass *pass);
 // Those of the gates.
 Conditions gate_conditions(const KeyPass *pass);
 
-// Starts an empty softmax.
+// Starts an empty softmax, and any segments.
 void weights_create(Weights *weights, const KeyPass *pass);
 // Reads what the score region needs of each row, so there must be a key.
 void weights_begin_rows(Weights *weights);

@@ -47,20 +47,13 @@ Val nvptx_math(Kernel *k, MathFunction function, Val x) {
   UNREACHABLE(k->program->function->module->context);
 }
 
-static Val f8_pair_as_f16(Kernel *k, Element element, Val word, bool upper) {
-  Val bytes = extract(k, reinterpret(k, word, LLVMVectorType(k->i16, 2)), upper);
-  return call(k,
-              element == ELEMENT_F8E4M3FN ? "llvm.nvvm.e4m3x2.to.f16x2.rn"
-                                          : "llvm.nvvm.e5m2x2.to.f16x2.rn",
-              LLVMVectorType(k->f16, 2), VALS(bytes));
-}
-
-static Val widen_pair(Kernel *k, Val halves) {
-  return LLVMBuildFPExt(k->builder, halves, LLVMVectorType(k->f32, 2), "");
-}
-
 Val nvptx_widen_f8(Kernel *k, Element element, Val word, bool upper) {
-  return widen_pair(k, f8_pair_as_f16(k, element, word, upper));
+  Val bytes = extract(k, reinterpret(k, word, LLVMVectorType(k->i16, 2)), upper);
+  Val halves = call(k,
+                    element == ELEMENT_F8E4M3FN ? "llvm.nvvm.e4m3x2.to.f16x2.rn"
+                                                : "llvm.nvvm.e5m2x2.to.f16x2.rn",
+                    LLVMVectorType(k->f16, 2), VALS(bytes));
+  return LLVMBuildFPExt(k->builder, halves, LLVMVectorType(k->f32, 2), "");
 }
 
 // The instruction's first operand becomes the upper byte. LLVM would join the halves in a later
