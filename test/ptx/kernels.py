@@ -50,10 +50,10 @@ assert uses(plain, "sm_90a", "--batch-invariant") == MAPS
 for miss in {"queries": 4}, {"dim": 32}, {"stored": "f8E4M3FN"}:
     assert uses(plain.but(**miss), "sm_90a", "--batch-invariant") == WARPS, miss
 in_f8 = plain.but(stored="f8E4M3FN", element="bf16")
-for case in in_f8, in_f8.but(dim=256):
+for case, spill_bytes in (in_f8, 64), (in_f8.but(dim=256), 0):
     ptx, _ = compiled(Graph(case).source, "sm_90a")
     assert set(re.findall(r"wgmma.mma_async\S*\.(\w+)", ptx)) == {"e4m3"}
-    assert not losses(ptx, "sm_90a", allowed_spill_bytes=64)
+    assert not losses(ptx, "sm_90a", spill_bytes)
 # A lane's run of 8-bit results is half a word.
 for case in in_f8.but(element="f8E4M3FN"), in_f8.but(element="f8E4M3FN", dim=22, queries=4):
     assert not losses(compiled(Graph(case).source, "sm_90a")[0], "sm_90a", allowed_spill_bytes=64)
